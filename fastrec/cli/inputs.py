@@ -1,0 +1,124 @@
+"""What commands take: data, models, ids and a cluster."""
+
+import ast
+import contextlib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+import fastrec as fr
+
+
+def _column(_context: click.Context, _option: click.Parameter, value: str | None) -> Any:
+    return False if value == "none" else int(value) if value and value.isdecimal() else value
+
+
+def file_options(*roles: str) -> Callable[[Any], Any]:
+    """The options for reading a table with these columns. They reach the command as keywords."""
+    options = [
+        *(
+            click.option(f"--{role}-column", role, callback=_column, help=f"The {role} column's name or number.")
+            for role in roles
+        ),
+        click.option("--sep", help="The separator, if it is not found by itself."),
+        click.option("--header/--no-header", default=None, help="Whether the first row names the columns."),
+        click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+        click.option("--dayfirst/--no-dayfirst", default=None, help="Whether 01/02/2024 is in February."),
+        click.option("--encoding", help="The file's encoding, if it is not UTF-8."),
+        click.option("--ids", type=click.Choice(["auto", "string"]), help="Keep ids as strings even if numeric."),
+    ]
+    if "rating" in roles:
+        options += [
+            click.option("--duplicates", type=click.Choice(["last", "mean", "sum", "error"]), help="Repeated pairs."),
+            click.option("--user-attributes", help="A file with a row for each user."),
+            click.option("--item-attributes", help="A file with a row for each item."),
+        ]
+
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+rating_file_options = file_options("user", "item", "rating", "time")
+data_argument = click.argument("data", default="synthetic")
+seed_option = click.option("--seed", type=click.IntRange(0), default=0, help="The seed of the splits.")
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    chosen = {name: value for name, value in options.items() if value is not None}
+    return chosen | ({"sep": "\t"} if chosen.get("sep") in (r"\t", "tab") else {})
+
+
+def load_data(source: str, options: dict[str, Any], tags: bool = False) -> Any:
+    """Ratings or tags from a file, a named data set or the generator."""
+    name, _, shape = source.partition(":")
+    if Path(source).is_file() or (name != "synthetic" and source.lower() not in fr.datasets.NAMES):
+        if not Path(source).exists() and not Path(source).suffix:
+            raise FileNotFoundError(f"{source} is neither a file nor one of {', '.join(fr.datasets.NAMES)}, synthetic")
+        return (fr.read_tags if tags else fr.read_ratings)(source, **given(options))
+    if given(options):
+        raise click.UsageError(f"The options for reading a file do not apply to {source}")
+    if name == "synthetic":
+        size = tuple(map(int, shape.split("x"))) if re.fullmatch(r"\d+x\d+x\d+", shape) else shape or "ml-100k"
+        return (fr.datasets.synthetic_tags if tags else fr.datasets.synthetic)(size)
+    return (fr.datasets.load_tags if tags else fr.datasets.load)(source)
+
+
+def literal(text: str) -> Any:
+    with contextlib.suppress(ValueError, SyntaxError):
+        return ast.literal_eval(text.capitalize() if text in ("true", "false", "none") else text)
+    return text
+
+
+def make_model(spec: str) -> Any:
+    """A model from ``name[,parameter=value...]`` or ``published:name[,...]``."""
+    from fastrec.models.catalog import by_name
+
+    name, *settings = (part.strip() for part in spec.split(","))
+    if malformed := [setting for setting in settings if "=" not in setting]:
+        raise click.UsageError(f"Expected parameter=value in --model, not {malformed[0]!r}")
+    model = by_name(name).set_params(**{key: literal(value) for key, _, value in (s.partition("=") for s in settings)})
+    model._check_params()
+    return model
+
+
+def data_for(models: Sequence[Any], source: str, options: dict[str, Any]) -> Any:
+    """Tags for tag models, and ratings for the others."""
+    kinds = {isinstance(model, fr.TagModel) for model in models}
+    if len(kinds) > 1:
+        raise click.UsageError("Tag models and item models learn from different data; run them apart")
+    if kinds == {True} and (other := given(options).keys() & {"rating", "duplicates", "user_attributes", "item_attributes"}):
+        raise click.UsageError(f"Tags have no {other.pop().replace('_', ' ')}")
+    return load_data(source, options, tags=kinds == {True})
+
+
+def typed_ids(texts: Sequence[str], ids: Any) -> list[Any]:
+    """Ids from the command line, as the kind that a model has."""
+    return [text if ids.are_strings or not re.fullmatch(r"0|-?[1-9][0-9]*", text) else int(text) for text in texts]
+
+
+def cluster_options(command: Any) -> Any:
+    command = click.option("--scheduler", help="Run on the Dask cluster with this scheduler address.")(command)
+    return click.option("--jobs", type=int, help="How many processes to use; -1 is one a core.")(command)
+
+
+@contextlib.contextmanager
+def cluster(scheduler: str | None, jobs: int | None) -> Iterator[int]:
+    """Yield ``n_jobs``, with joblib's backend set to the cluster if there is one."""
+    if scheduler is None:
+        yield 1 if jobs is None else jobs
+        return
+    import joblib
+
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ImportError("--scheduler needs Dask; install it with: pip install 'dask[distributed]'") from None
+    with Client(scheduler, timeout=10), joblib.parallel_config(backend="dask"):
+        yield -1

@@ -1,0 +1,56 @@
+"""Where a command's table goes."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+_MAX_PRINTED_ROWS = 1000
+
+
+def printable(value: Any) -> Any:
+    """Text without control characters, which a terminal would obey."""
+    if isinstance(value, tuple | list):
+        value = ", ".join(map(str, value))
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda c: repr(c[0])[1:-1], value) if isinstance(value, str) else value
+
+
+def refuse_overwriting_input(context: click.Context, path: Path) -> None:
+    inputs = [context.params.get(name) for name in ("data", "model_file", "user_attributes", "item_attributes")]
+    if path.exists() and any(name and Path(name).exists() and path.samefile(name) for name in inputs):
+        raise click.UsageError(f"{path} is also an input; writing to it would destroy it")
+
+
+def check_outputs(output: Path | None, plot: Path | None = None) -> None:
+    """Fail before the work, not after it."""
+    if output:
+        from fastrec.data.writers import check_destination
+
+        refuse_overwriting_input(click.get_current_context(), output)
+        check_destination(output)
+    if plot:
+        from fastrec import plots
+
+        plots.check_destination(plot)
+
+
+output_option = click.option(
+    "-o", "--output", type=click.Path(path_type=Path), help="Write a .csv, .parquet or .json file instead."
+)
+plot_option = click.option("--plot", type=click.Path(path_type=Path), help="Also draw a .png, .svg or .pdf file.")
+
+
+def emit(frame: Any, output: Path | None) -> None:
+    if output:
+        from fastrec import write_table
+
+        write_table(frame, output)
+    elif frame.empty:
+        click.echo("  ".join(frame.columns))
+    else:
+        shown = frame.head(_MAX_PRINTED_ROWS)
+        shown = shown.assign(**{name: shown[name].map(printable) for name in shown.select_dtypes(exclude="number")})
+        click.echo(shown.to_string(index=False, float_format="{:.4f}".format, na_rep="-"))
+        if len(frame) > len(shown):
+            click.echo(f"... and {len(frame) - len(shown):,} more rows; --output writes them all", err=True)

@@ -1,0 +1,1 @@
+"""Tables of ratings and tags, their ids and attributes, and where they come from."""

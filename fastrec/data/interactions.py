@@ -1,0 +1,90 @@
+"""What ratings and tags have in common: who touched which item, and when."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fastrec._checks import Count, Fraction, Seed, checked
+from fastrec.data.ids import Ids
+from fastrec_kernels.csr import Csr
+from fastrec_kernels.jit import Array
+
+MAX_ROWS = 2**31 - 1
+
+
+class Interactions:
+    """User-item pairs in a CSR ``matrix`` over positions, with the ``times`` of its entries if known."""
+
+    user_ids: Ids
+    item_ids: Ids
+    matrix: Csr
+    times: Array | None
+
+    @property
+    def users(self) -> pd.Index:
+        """The user ids, sorted. A user's position is its place here."""
+        return self.user_ids.index
+
+    @property
+    def items(self) -> pd.Index:
+        """The item ids, sorted. An item's position is its place here."""
+        return self.item_ids.index
+
+    @property
+    def n_users(self) -> int:
+        return len(self.user_ids)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.item_ids)
+
+    def __len__(self) -> int:
+        return len(self.matrix.indices)
+
+    def select(self, keep: Array) -> Self:
+        """The user-item pairs at which a mask is true, without the users and items that leaves empty."""
+        raise NotImplementedError
+
+    @checked
+    def sample(
+        self,
+        *,
+        users: Count | Fraction | None = None,
+        ratings: Count | Fraction | None = None,
+        random_state: Seed = 0,
+    ) -> Self:
+        """A random part: a count or a fraction of the users, then of the user-item pairs that are left."""
+        rng = np.random.default_rng(random_state)
+        keep = np.ones(len(self.matrix.indices), bool)
+        if users is not None:
+            keep = np.repeat(choose(rng, self.n_users, users, "users"), self.matrix.degrees)
+        if ratings is not None:
+            keep[keep] = choose(rng, int(keep.sum()), ratings, "ratings")
+        return self.select(keep)
+
+    def _select_pairs(self, keep: Array) -> Self:
+        """A shallow copy with the shared fields narrowed."""
+        if keep.dtype != bool or keep.shape != self.matrix.indices.shape:
+            raise ValueError(f"Expected one True or False for each of {len(self.matrix.indices):,} pairs")
+        if not keep.any():
+            raise ValueError("The selection is empty")
+        part = object.__new__(type(self))
+        vars(part).update(vars(self))
+        matrix = self.matrix.keep(keep)
+        has_user, has_item = matrix.degrees > 0, matrix.column_degrees > 0
+        part.user_ids, part.item_ids = self.user_ids.subset(has_user), self.item_ids.subset(has_item)
+        part.matrix = matrix.without_empty(has_user, has_item)
+        part.times = None if self.times is None else self.times[keep]
+        return part
+
+
+def choose(rng: np.random.Generator, total: int, size: Any, name: str) -> Array:
+    """A random mask with a count, or a fraction, of its places true."""
+    count = size if size >= 1 else max(1, round(size * total))
+    if count > total:
+        raise ValueError(f"Cannot take {count:,} {name} from {total:,}")
+    mask = np.zeros(total, bool)
+    mask[:count] = True
+    rng.shuffle(mask)
+    return mask

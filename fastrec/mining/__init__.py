@@ -1,0 +1,1 @@
+"""The algorithms under the models, for anyone with a matrix or baskets."""

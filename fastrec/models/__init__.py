@@ -1,0 +1,1 @@
+"""The shared bases, and then one file a model."""

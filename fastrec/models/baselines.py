@@ -1,0 +1,62 @@
+"""The two models that every other should beat."""
+
+import numpy as np
+
+from fastrec.data.ratings import Ratings
+from fastrec.models.base import Model
+from fastrec.models.ranker import Part
+from fastrec_kernels.csr import Csr
+from fastrec_kernels.jit import Array
+from fastrec_kernels.products import pack_panels
+from fastrec_kernels.topn import Factors, Scores
+
+
+class Popular(Model):
+    """Ranks items by how many users have them, whatever the ratings. Time and memory are O(ratings).
+
+    >>> import fastrec as fr
+    >>> fr.Popular().fit({"user": [1, 2, 2], "item": ["tea", "tea", "jam"]}).recommend(1)["item"].tolist()
+    ['jam']
+    """
+
+    def _score_users(self, users: Array) -> Scores:
+        return self._score_by_popularity(users)
+
+    def _score_history(self, history: Csr, attributes: object) -> Scores:
+        return self._score_by_popularity(history.degrees)
+
+    def _explain(self, user: int, item: int) -> list[Part]:
+        return [Part("popularity", self._popularity[item])]
+
+
+class Bias(Model):
+    """Predicts b(u, i) = global mean + user bias + item bias. Time and memory are O(ratings).
+
+    The biases come from ridge regression: a user's is shrunk as if by 10 more ratings at the mean, and an
+    item's by 5 (Koren, 2010).
+
+    >>> import fastrec as fr
+    >>> fr.Bias().fit({"user": [1, 2, 2], "item": [7, 7, 9], "rating": [5, 4, 1]}).predict(1, 9).round(1)
+    array([3.1])
+    """
+
+    def _fit(self, ratings: Ratings) -> None:
+        _ = self._biases
+
+    def _score_pairs(self, users: Array, items: Array) -> Array:
+        return self._baseline(users, items)
+
+    def _score_levels(self, user_biases: Array) -> Scores:
+        mean, _, item_biases = self._biases
+        no_factors = np.empty((len(user_biases), 0), np.float32)
+        levels = (mean + user_biases).astype(np.float32)
+        return Factors(no_factors, levels, pack_panels(no_factors), item_biases)
+
+    def _score_users(self, users: Array) -> Scores:
+        return self._score_levels(self._biases.users[users])
+
+    def _score_history(self, history: Csr, attributes: object) -> Scores:
+        return self._score_levels(np.array([self._newcomer_bias(history)]))
+
+    def _explain(self, user: int, item: int) -> list[Part]:
+        return self._bias_parts(user, item)

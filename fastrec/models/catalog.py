@@ -1,0 +1,54 @@
+"""Models by name: each paper's settings, and whatever a model file holds."""
+
+from typing import Any
+
+import fastrec
+from fastrec._checks import unknown_name
+from fastrec._files import PathLike
+from fastrec.models import storage
+
+_PLAIN_SGD = {
+    "n_factors": 45,
+    "n_epochs": 100,
+    "learning_rate": 0.002,
+    "regularization": 0.02,
+    "biases": False,
+    "standardize": False,
+    "schedule": "constant",
+    "init": "uniform",
+}
+
+PUBLISHED: dict[str, tuple[str, dict[str, Any]]] = {
+    "LFM": ("LFM", {**_PLAIN_SGD, "n_negatives": 1}),
+    "K-LFM": ("KLFM", {**_PLAIN_SGD, "classes": "attributes", "cells": "weighted", "n_refinements": 0}),
+}
+
+
+def published(name: str, **overrides: Any) -> Any:
+    """A model set as its paper has it, weak spots included, but for ``overrides``.
+
+    >>> published("LFM", n_epochs=5).get_params()["n_factors"]
+    45
+    """
+    by_lower = {known.lower(): settings for known, settings in PUBLISHED.items()}
+    if str(name).lower() not in by_lower:
+        raise unknown_name("published model", name, PUBLISHED)
+    model, settings = by_lower[name.lower()]
+    return getattr(fastrec, model)(**settings).set_params(**overrides)
+
+
+def by_name(name: str) -> Any:
+    """A model with its defaults, from a class's name in any letter case, or from ``published:NAME``."""
+    if name.lower().startswith("published:"):
+        return published(name.partition(":")[2])
+    by_lower = {known.lower(): known for known in fastrec.MODELS}
+    if (plain := name.lower().replace("-", "").replace("_", "")) not in by_lower:
+        raise unknown_name("model", name, [*by_lower, *(f"published:{paper}" for paper in PUBLISHED)])
+    return getattr(fastrec, by_lower[plain])()
+
+
+def load(path: PathLike) -> Any:
+    """Open a model that ``save`` wrote. No code in the file is run, and every index in it is checked."""
+    for name in fastrec.MODELS:
+        getattr(fastrec, name)  # importing a class makes it known to the reader
+    return storage.read(path)

@@ -1,0 +1,65 @@
+"""Single machine instructions that Numba does not expose: bit counts, bit casts and atomics."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a word that is not 0."""
+    return types.int64(types.int64), lambda _c, builder, _s, args: builder.cttz(args[0], ir.IntType(1)(1))
+
+
+@intrinsic
+def float_to_bits(_: Any, value: Any) -> Any:
+    return types.int32(types.float32), lambda _c, builder, _s, args: builder.bitcast(args[0], ir.IntType(32))
+
+
+@intrinsic
+def bits_to_float(_: Any, bits: Any) -> Any:
+    return types.float32(types.int32), lambda _c, builder, _s, args: builder.bitcast(args[0], ir.FloatType())
+
+
+def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.gep(context.make_array(signature.args[0])(context, builder, args[0]).data, [args[1]])
+
+
+@intrinsic
+def load_word(_: Any, text: Any, at: Any) -> Any:
+    """Eight bytes as a little-endian int64."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _element(context, builder, signature, args)
+        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+
+    return types.int64(text, types.int64), emit
+
+
+@intrinsic
+def atomic_read(_: Any, counters: Any, index: Any) -> Any:
+    """Read an int64, and see everything that its writer did before."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(_element(context, builder, signature, args), "acquire", 8)
+
+    return types.int64(counters, types.int64), emit
+
+
+@intrinsic
+def atomic_advance(_: Any, counters: Any, index: Any, expected: Any) -> Any:
+    """Add 1 to an int64 if it still has the expected value, and say whether it had."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _element(context, builder, signature, args)
+        outcome = builder.cmpxchg(address, args[2], builder.add(args[2], args[2].type(1)), "seq_cst")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean(counters, types.int64, types.int64), emit

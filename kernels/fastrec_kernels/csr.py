@@ -1,0 +1,243 @@
+"""The sparse matrix that every kernel takes, and the counting sorts that build it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import Array, kernel
+from .threads import spread
+
+
+class Csr(NamedTuple):
+    """Compressed rows. Unlike in SciPy, a stored zero is an observation."""
+
+    indptr: Array
+    indices: Array
+    values: Array
+    n_columns: int
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def degrees(self) -> Array:
+        return self.indptr[1:] - self.indptr[:-1]
+
+    @property
+    def column_degrees(self) -> Array:
+        return count_keys(self.indices, self.n_columns)
+
+    @property
+    def row_of_entries(self) -> Array:
+        return np.repeat(np.arange(self.n_rows, dtype=np.int32), self.degrees)
+
+    def with_values(self, values: Array) -> "Csr":
+        return self._replace(values=np.ascontiguousarray(values, np.float32))
+
+    def with_ones(self) -> "Csr":
+        return self.with_values(np.ones(len(self.indices), np.float32))
+
+    def row(self, row: int) -> tuple[Array, Array]:
+        span = slice(self.indptr[row], self.indptr[row + 1])
+        return self.indices[span], self.values[span]
+
+    def row_sums(self) -> Array:
+        return self._row_moments()[0]
+
+    def row_norms(self) -> Array:
+        """Each row's sum of squares."""
+        return self._row_moments()[1]
+
+    def row_means(self) -> Array:
+        return self.row_sums() / np.maximum(self.degrees, 1)
+
+    def _row_moments(self) -> Array:
+        moments = np.empty((2, self.n_rows))
+        _sum_rows(self.indptr, self.values, moments)
+        return moments
+
+    def take_rows(self, rows: Array) -> "Csr":
+        starts = self.indptr[rows]
+        lengths = self.indptr[rows + 1] - starts
+        indptr = offsets(lengths)
+        picked = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
+        return Csr(indptr, self.indices[picked], self.values[picked], self.n_columns)
+
+    def keep(self, mask: Array) -> "Csr":
+        """The entries at which ``mask`` is true."""
+        kept = np.flatnonzero(mask)
+        return Csr(np.searchsorted(kept, self.indptr), self.indices[kept], self.values[kept], self.n_columns)
+
+    def without_empty(self, has_row: Array, has_column: Array) -> "Csr":
+        """Renumber without the rows and columns that are false in the masks, which must hold no entry."""
+        renumbered = np.cumsum(has_column, dtype=np.int32) - 1
+        indices = self.indices if has_column.all() else take(renumbered, self.indices)
+        return Csr(self.indptr[np.append(True, has_row)], indices, self.values, int(has_column.sum()))
+
+    def placed(self, rows: Array, n_rows: int, columns: Array, n_columns: int) -> "Csr":
+        """Renumber into a larger matrix. ``rows`` and ``columns`` give the new, rising positions."""
+        degrees = np.zeros(n_rows, np.int64)
+        degrees[rows] = self.degrees
+        indices = self.indices if n_columns == self.n_columns else take(columns, self.indices)
+        return Csr(offsets(degrees), indices, self.values, n_columns)
+
+    def __reduce__(self) -> tuple:
+        return _unpickle, tuple(self)
+
+    def transposed(self) -> "Csr":
+        indptr, rows, values = transpose(self.indptr, self.indices, self.values, self.n_columns)
+        return Csr(indptr, rows, values, self.n_rows)
+
+
+def _unpickle(indptr: Array, indices: Array, values: Array, n_columns: int) -> Csr:
+    # Worker processes receive read-only arrays, for which every kernel would compile again.
+    return Csr(writable(indptr), writable(indices), writable(values), n_columns)
+
+
+def writable(array: Array) -> Array:
+    return np.require(array, requirements="CWE")
+
+
+def empty_csr(n_rows: int, n_columns: int) -> Csr:
+    return Csr(np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), n_columns)
+
+
+def offsets(lengths: Array) -> Array:
+    """Where each of consecutive runs starts, and where the last one ends."""
+    result = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=result[1:])
+    return result
+
+
+def balanced_bounds(indptr: Array, n_parts: int) -> Array:
+    """Cut the rows into ranges with about as many entries each."""
+    bounds = np.searchsorted(indptr, np.arange(n_parts + 1) * indptr[-1] // n_parts)
+    bounds[-1] = len(indptr) - 1
+    return bounds
+
+
+def part_bounds(indptr: Array, n_sums: int = 0) -> Array:
+    """Row ranges worth a thread each, and few enough that ``n_sums`` private sums apiece cost little."""
+    n_parts = int(min(16, indptr[-1] // max(200_000, 8 * n_sums)))
+    return balanced_bounds(indptr, max(1, n_parts - n_parts % 2))
+
+
+@kernel(inline=True)
+def entries(indptr: Array, row: int) -> range:
+    # A start known not to be negative spares every access Numba's check for an index from the end.
+    return range(max(indptr[row], 0), indptr[row + 1])
+
+
+@kernel(inline=True)
+def search(indices: Array, start: int, stop: int, wanted: int) -> int:
+    """The first place in a sorted stretch whose value is at least ``wanted``."""
+    while start < stop:
+        middle = (start + stop) >> 1
+        below = indices[middle] < wanted
+        start = middle + 1 if below else start
+        stop = stop if below else middle
+    return start
+
+
+@kernel(inline=True)
+def find(matrix: Csr, row: int, column: int) -> int:
+    """The place of an entry, or -1."""
+    stop = matrix.indptr[row + 1]
+    place = search(matrix.indices, matrix.indptr[row], stop, column)
+    return place if place < stop and matrix.indices[place] == column else -1
+
+
+@kernel
+def _sum_rows(indptr: Array, values: Array, moments: Array) -> None:
+    for row in range(len(indptr) - 1):
+        row_sum = squares = 0.0
+        for entry in entries(indptr, row):
+            row_sum += values[entry]
+            squares += np.float64(values[entry]) * values[entry]
+        moments[0, row], moments[1, row] = row_sum, squares
+
+
+@kernel
+def _count(keys: Array, counts: Array) -> None:
+    for key in keys:
+        counts[np.uint32(key)] += 1
+
+
+def count_keys(keys: Array, n_keys: int) -> Array:
+    """``np.bincount`` without its int64 copy of the keys."""
+    counts = np.zeros(n_keys, np.int64)
+    _count(keys, counts)
+    return counts
+
+
+@kernel
+def _place(keys: Array, cursors: Array, order: Array) -> None:
+    for index in range(len(keys)):
+        key = np.uint32(keys[index])
+        order[cursors[key]] = index
+        cursors[key] += 1
+
+
+def group(keys: Array, n_keys: int) -> tuple[Array, Array]:
+    """A stable counting sort: each key's offset, and the order that sorts the keys."""
+    indptr = offsets(count_keys(keys, n_keys))
+    order = np.empty(len(keys), np.int32)
+    _place(keys, indptr.copy(), order)
+    return indptr, order
+
+
+@kernel
+def _scatter(
+    indptr: Array, indices: Array, cargo: Array, first: int, last: int, cursors: Array, out: tuple[Array, Array]
+) -> None:
+    rows, moved = out
+    for row in range(first, last):
+        for entry in entries(indptr, row):
+            column = np.uint32(indices[entry])
+            place = np.uint64(cursors[column])
+            rows[place] = row
+            moved[place] = cargo[entry]
+            cursors[column] += 1
+
+
+def transpose(indptr: Array, indices: Array, cargo: Array, n_columns: int) -> tuple[Array, Array, Array]:
+    """Regroup entries, each with four bytes of cargo, by column. Rows come out in rising order."""
+    bounds = part_bounds(indptr, n_columns)
+    n_parts, ends = len(bounds) - 1, indptr[bounds]
+    counts = np.array(spread(lambda a, b: count_keys(indices[ends[a] : ends[b]], n_columns), n_parts))
+    by_column = offsets(counts.sum(axis=0))
+    cursors = by_column[:-1] + counts.cumsum(axis=0) - counts
+    rows, moved = np.empty_like(indices), np.empty_like(cargo)
+    words, out = cargo.view(np.int32), (rows, moved.view(np.int32))
+    spread(lambda a, b: _scatter(indptr, indices, words, bounds[a], bounds[b], cursors[a], out), n_parts)
+    return by_column, rows, moved
+
+
+def sort_pairs(rows: Array, columns: Array, n_rows: int, n_columns: int) -> tuple[Array, Array, Array | None]:
+    """Sort pairs by row, then column, then arrival: the offsets, the columns and the order (None if kept)."""
+    if (rows[1:] >= rows[:-1]).all():
+        indptr = np.searchsorted(rows, np.arange(n_rows + 1, dtype=np.int32))
+        if ((columns[1:] >= columns[:-1]) | (rows[1:] != rows[:-1])).all():
+            return indptr, columns, None
+        order = np.arange(len(rows), dtype=np.int32)
+        by_column, rows, order = transpose(indptr, columns, order, n_columns)
+    else:
+        by_column, order = group(columns, n_columns)
+        rows = take(rows, order)
+    return transpose(by_column, rows, order, n_rows)
+
+
+@kernel
+def _take(source: Array, order: Array, out: Array) -> None:
+    for index in range(len(order)):
+        out[index] = source[np.uint32(order[index])]
+
+
+def take(source: Array, order: Array) -> Array:
+    """``source[order]`` for elements of four or eight bytes, on all threads."""
+    out = np.empty(len(order), source.dtype)
+    words, out_words = (array.view(f"i{source.itemsize}") for array in (np.ascontiguousarray(source), out))
+    words.flags.writeable = False  # one compilation, whether or not the source is read-only
+    spread(lambda a, b: _take(words, order[a:b], out_words[a:b]), len(order), 1 << 18)
+    return out

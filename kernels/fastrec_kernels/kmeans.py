@@ -1,0 +1,190 @@
+"""Lloyd's k-means with a greedy k-means++ start, for sparse or dense rows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .bits import lowest_bit
+from .csr import Csr, balanced_bounds, entries
+from .jit import Array, kernel
+from .products import PANEL, multiply_panel, pack_panels, row_times_dense, row_times_lanes
+from .simd import LANES, aligned_zeros, highest, lanes_above, load, maximum, minimum, padded, splat, store
+from .threads import spread
+
+_BATCH = 32
+_WORK_PER_PART = 4e6
+
+
+class Clusters(NamedTuple):
+    """Each row's cluster, the centres, the sum of squared distances to them, and the rounds that it took."""
+
+    labels: Array
+    centers: Array
+    inertia: float
+    n_iter: int
+
+
+class _Centers(NamedTuple):
+    """Centres laid out for a product. The nearest to x is the one with the highest x · c - |c|² / 2."""
+
+    by_column: Array
+    panels: Array
+    offsets: Array
+
+
+@kernel(inline=True)
+def _best(scores: Array, offsets: Array, width: int) -> tuple[int, float]:
+    best = splat(-np.inf)
+    for lane in range(0, width, LANES):
+        best = maximum(best, load(scores, lane) + load(offsets, lane))
+    top, winner = highest(best), 0
+    for lane in range(width - LANES, -1, -LANES):
+        ties = ~lanes_above(splat(top), load(scores, lane) + load(offsets, lane)) & 0xFFFF
+        winner = lane + lowest_bit(ties | 1 << LANES) if ties else winner
+    return winner, top
+
+
+@kernel
+def _assign(rows: Csr, dense: Array, span: Array, centers: _Centers, room: Array, labels: Array, scores: Array) -> None:
+    zeros = splat(0), splat(0), splat(0), splat(0)
+    for first in range(span[0], span[1], _BATCH):
+        last = min(first + _BATCH, span[1])
+        for panel in range(len(centers.panels)):
+            multiply_panel(dense[first:last], centers.panels, panel, zeros, room, panel * PANEL)
+        for row in range(first, last):
+            if not len(dense):
+                row_times_dense(rows, row, centers.by_column, room[row - first])
+            labels[row], scores[row] = _best(room[row - first], centers.offsets, len(centers.offsets))
+
+
+@kernel
+def _move(rows: Csr, span: Array, before: Array, after: Array, owned: Array, sums: Array) -> None:
+    """Update the sums of the clusters in ``owned`` for the rows that changed cluster."""
+    for row in range(span[0], span[1]):
+        if before[row] != after[row]:
+            for cluster, sign in ((before[row], -1.0), (after[row], 1.0)):
+                if owned[0] <= cluster < owned[1]:
+                    cluster_sums = sums[cluster]
+                    for entry in entries(rows.indptr, row):
+                        cluster_sums[np.uint32(rows.indices[entry])] += sign * rows.values[entry]
+
+
+@kernel
+def _try(rows: Csr, span: Array, trials: Array, trial_norms: Array, norms: Array, nearest: Array, out: Array) -> None:
+    """Each row's squared distance to its nearest centre, were each of 16 trial centres added."""
+    for row in range(span[0], span[1]):
+        products = row_times_lanes(rows, row, trials, 0)
+        squares = maximum(splat(norms[row]) + load(trial_norms, 0) - products - products, splat(0))
+        store(out, row * LANES, minimum(squares, splat(nearest[row])))
+
+
+def dense_rows(rows: Csr, chosen: Array) -> Array:
+    picked = rows.take_rows(chosen)
+    result = np.zeros((len(chosen), rows.n_columns), np.float32)
+    result[picked.row_of_entries, picked.indices] = picked.values
+    return result
+
+
+def as_rows(dense: Array) -> Csr:
+    """A dense float32 matrix as compressed rows that store every cell."""
+    n_rows, n_columns = dense.shape
+    columns = np.tile(np.arange(n_columns, dtype=np.int32), n_rows)
+    return Csr(np.arange(n_rows + 1) * n_columns, columns, dense.reshape(-1), n_columns)
+
+
+def _parts(rows: Csr, width: int) -> Array:
+    work = len(rows.values) * (width + 32) / 8 + rows.n_rows * width
+    return balanced_bounds(rows.indptr, 1 if work < _WORK_PER_PART else 2 * math.ceil(work / _WORK_PER_PART))
+
+
+def plus_plus(rows: Csr, n_clusters: int, rng: np.random.Generator) -> Array:
+    """Starting centres. Each is the best of a few rows, drawn by squared distance from those before."""
+    norms = rows.row_norms().astype(np.float32)
+    nearest, bounds = np.full(rows.n_rows, np.inf, np.float32), _parts(rows, LANES)
+    trials, trial_norms = aligned_zeros(rows.n_columns, LANES), aligned_zeros(LANES)
+    distances = aligned_zeros(rows.n_rows, LANES)
+    n_trials = min(LANES, 2 + int(math.log(n_clusters)))
+
+    def try_part(part: int, _: int) -> Array:
+        _try(rows, bounds[part : part + 2], trials, trial_norms, norms, nearest, distances)
+        return np.einsum("ij->j", distances[bounds[part] : bounds[part + 1]])
+
+    chosen, candidates = [], rng.integers(rows.n_rows, size=1)
+    for _ in range(n_clusters):
+        trials[:, : len(candidates)], trial_norms[: len(candidates)] = dense_rows(rows, candidates).T, norms[candidates]
+        best = np.sum(spread(try_part, len(bounds) - 1), axis=0)[: len(candidates)].argmin()
+        chosen.append(candidates[best])
+        nearest[:] = distances[:, best]
+        weights = np.cumsum(nearest, dtype=np.float64)
+        candidates = np.minimum(weights.searchsorted(rng.random(n_trials) * weights[-1], "right"), rows.n_rows - 1)
+    return dense_rows(rows, np.array(chosen))
+
+
+def _lay_out(centers: Array, is_dense: bool) -> _Centers:
+    n_clusters, n_columns = centers.shape
+    offsets = np.full(padded(n_clusters), -np.inf, np.float32)
+    offsets[:n_clusters] = -0.5 * np.einsum("ij,ij->i", centers, centers)
+    if is_dense:
+        return _Centers(np.empty((0, 0), np.float32), pack_panels(centers), offsets)
+    by_column = aligned_zeros(n_columns, len(offsets))
+    by_column[:, :n_clusters] = centers.T
+    return _Centers(by_column, np.empty((0, 0, 0), np.float32), offsets)
+
+
+def _fill_empty(labels: Array, counts: Array, distances: Array) -> None:
+    """Give each empty cluster the row farthest from its centre, among those that can be spared."""
+    empty = np.flatnonzero(counts == 0).tolist()
+    for row in np.argsort(-distances, kind="stable"):
+        if not empty or distances[row] <= 0:  # the rest lie on their centres
+            return
+        if counts[labels[row]] > 1:
+            counts[labels[row]] -= 1
+            labels[row] = empty.pop(0)
+            counts[labels[row]] = 1
+
+
+def lloyd(rows: Csr, centers: Array, max_iter: int, tolerance: float = 0.0) -> Clusters:
+    """Refine centres until no row moves, or they shift by less than ``tolerance`` of a column's variance."""
+    n_clusters, is_dense = len(centers), len(rows.values) == rows.n_rows * rows.n_columns
+    dense = rows.values.reshape(rows.n_rows, -1) if is_dense else np.empty((0, 0), np.float32)
+    norms, bounds = rows.row_norms(), _parts(rows, n_clusters)
+    labels, scores = np.full(rows.n_rows, -1, np.int32), np.empty(rows.n_rows, np.float32)
+    centers, sums = centers.astype(np.float64), np.zeros(centers.shape)
+
+    def assign() -> Array:
+        laid_out, nearest = _lay_out(centers, is_dense), np.empty_like(labels)
+
+        def assign_part(part: int, _: int) -> None:
+            room = np.empty((_BATCH, n_clusters + PANEL), np.float32)
+            _assign(rows, dense, bounds[part : part + 2], laid_out, room, nearest, scores)
+
+        spread(assign_part, len(bounds) - 1)
+        return nearest
+
+    def move_to(nearest: Array) -> int:
+        """After the first rounds few rows move, so updating the sums is far cheaper than redoing them."""
+        n_moved = np.count_nonzero(nearest != labels)
+        n_shares = 1 if n_moved * len(rows.values) < 200_000 * rows.n_rows else min(4, n_clusters)
+        shares = np.arange(n_shares + 1) * n_clusters // n_shares
+        spread(lambda a, b: _move(rows, bounds[[0, -1]], labels, nearest, shares[a : b + 1], sums), n_shares)
+        labels[:] = nearest
+        return int(n_moved)
+
+    for n_iter in range(1, max_iter + 1):  # noqa: B007 (returned)
+        nearest = assign()
+        counts = np.bincount(nearest, minlength=n_clusters)
+        if not counts.all():
+            _fill_empty(nearest, counts, norms * (1 - 1e-6) - 2 * scores)
+        if not move_to(nearest):
+            break
+        updated = np.divide(sums, counts[:, None], out=centers.copy(), where=counts[:, None] > 0)
+        shift, centers = np.square(updated - centers).sum() if tolerance else np.inf, updated
+        if n_iter == 1:
+            variance = (norms.mean() - np.square(sums.sum(axis=0) / rows.n_rows).sum()) / rows.n_columns
+        if shift <= tolerance * variance or n_iter == max_iter:
+            move_to(assign())
+            break
+    counts = np.bincount(labels, minlength=n_clusters)
+    inertia = norms.sum() + np.einsum("ij,ij->", centers, counts[:, None] * centers - 2 * sums)
+    return Clusters(labels, centers, max(0.0, float(inertia)), n_iter)

@@ -1,0 +1,178 @@
+"""A vector of 16 floats for kernels. LLVM splits it on machines with narrower registers.
+
+``load`` and ``store`` address a C-contiguous array by flat offset.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, codegen, types
+from numba.extending import intrinsic, models, overload, register_model
+
+from .jit import Array
+
+LANES = 16
+# With 32 wide registers a kernel can hold 16 sums at once; with fewer it would spill them.
+_features = numba.config.CPU_FEATURES
+WIDE_REGISTERS = "+avx512f" in (codegen.get_host_cpu_features() if _features is None else _features)
+
+_INT = ir.IntType(32)
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _VectorType(types.Type):
+    pass
+
+
+vector = _VectorType("float32x16")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+def padded(length: int) -> int:
+    """The next multiple of the vector width."""
+    return -(-length // LANES) * LANES
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """Float32 zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    raw = np.zeros(size + LANES, np.float32)
+    skip = -raw.ctypes.data % 64 // 4
+    return raw[skip : skip + size].reshape(shape)
+
+
+def pad_rows(rows: Array) -> Array:
+    """An aligned copy of a matrix, with zero columns up to a multiple of the vector width."""
+    result = aligned_zeros(len(rows), padded(rows.shape[1]))
+    result[:, : rows.shape[1]] = rows
+    return result
+
+
+def _call(builder: Any, name: str, *args: Any) -> Any:
+    signature = ir.FunctionType(args[0].type, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, len(lanes)), lanes))
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    assert array_type.layout == "C" and array_type.dtype == types.float32
+    view = context.make_array(array_type)(context, builder, array)
+    if context.enable_boundscheck:
+        for index in (offset, builder.add(offset, offset.type(LANES - 1))):
+            cgutils.do_boundscheck(context, builder, index, view.nitems)
+    return builder.bitcast(builder.gep(view.data, [offset]), _VECTOR.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, *args), align=4)
+
+    return vector(array, types.int64), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, array, *args[:2]), align=4)
+
+    return types.void(array, types.int64, vector), emit
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """A number in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        single = builder.insert_element(_VECTOR(ir.Undefined), args[0], _INT(0))
+        return _shuffle(builder, single, single, [0] * LANES)
+
+    return vector(types.float32), emit
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """``a * b + c`` for vectors or floats, in one instruction where the machine has it."""
+    kind, suffix = (vector, "v16f32") if a == vector else (types.float32, "f32")
+    return kind(kind, kind, kind), lambda _c, builder, _s, args: _call(
+        builder, f"llvm.fmuladd.{suffix}", *args
+    )
+
+
+def _add(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(a, b)
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", b, a), b, a)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", b, a), b, a)
+
+
+def _lanewise(combine: Callable[..., Any]) -> Any:
+    @intrinsic
+    def operation(_: Any, a: Any, b: Any) -> Any:
+        return vector(vector, vector), lambda _c, builder, _s, args: combine(builder, *args)
+
+    return operation
+
+
+def _across_lanes(combine: Callable[..., Any]) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = args[0]
+        while half := value.type.count // 2:
+            low, high = (_shuffle(builder, value, value, [*range(at, at + half)]) for at in (0, half))
+            value = combine(builder, low, high)
+        return builder.extract_element(value, _INT(0))
+
+    @intrinsic
+    def reduction(_: Any, value: Any) -> Any:
+        return types.float32(vector), emit
+
+    return reduction
+
+
+def _overload_operator(symbol: Any, instruction: str) -> None:
+    operation = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b))
+
+    @overload(symbol, jit_options={"forceinline": True})
+    def _(a, b):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202 (Numba compares annotations)
+        return (lambda a, b: operation(a, b)) if a == vector and b == vector else None
+
+
+_overload_operator(operator.add, "fadd")
+_overload_operator(operator.sub, "fsub")
+_overload_operator(operator.mul, "fmul")
+
+# These two keep their first argument where the second is NaN.
+maximum = _lanewise(_larger)
+minimum = _lanewise(_smaller)
+total = _across_lanes(_add)
+highest = _across_lanes(_larger)
+lowest = _across_lanes(_smaller)
+
+
+@intrinsic
+def lanes_above(_: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane in which ``a > b``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", *args), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(vector, vector), emit

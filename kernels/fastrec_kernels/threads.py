@@ -1,0 +1,117 @@
+"""The one thread scheduler.
+
+Numba's ``parallel=True`` aborts when two Python threads call it, or kills a forked child. So kernels are
+serial, and run over chunks on these threads. Chunks depend on the job alone, never on the thread count,
+which makes results the same on any number of threads.
+"""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+MAX_THREADS = 1024
+_budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
+
+
+def _start_pool() -> None:
+    global _pool, _blas_lock
+    _blas_lock = threading.RLock()
+    _pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="fastrec")
+
+
+_pool: ThreadPoolExecutor
+_blas_lock: Any
+_start_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_pool)  # a child inherits the pool, but not its threads
+
+
+def available() -> int:
+    """The threads that the current call may use."""
+    if budget := _budget.get():
+        return budget
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # joblib and Dask tell each worker process its share of the cores through this variable.
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(share) or cores) if share.isdecimal() else cores
+
+
+@contextlib.contextmanager
+def limit(n_threads: int | None) -> Iterator[None]:
+    """Use ``n_threads`` inside the block; None keeps the present number."""
+    token = _budget.set(n_threads or _budget.get())
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
+@functools.cache
+def _blas() -> Any:
+    import threadpoolctl
+
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+
+@contextlib.contextmanager
+def serial_blas() -> Iterator[None]:
+    """For small products. After a threaded one, BLAS's threads spin for a while on the cores that ours need."""
+    with _blas_lock, _blas().limit(limits=1):
+        yield
+
+
+def spread(
+    work: Callable[[int, int], Result],
+    size: int,
+    chunk: int = 1,
+    on_progress: Callable[[int], object] | None = None,
+) -> list[Result]:
+    """Call ``work(start, stop)`` over ``range(size)`` in chunks, and return the results in order.
+
+    The caller works too, so it sees Ctrl-C after each chunk. A job of one chunk never leaves its thread.
+    """
+    n_chunks = -(-size // chunk)
+    results: list[Any] = [None] * n_chunks
+    pending = iter(range(n_chunks))
+    failed = False
+    lock = threading.Lock()
+
+    def drain() -> None:
+        nonlocal failed
+        try:
+            while not failed:
+                with lock:
+                    index = next(pending, None)
+                if index is None:
+                    return
+                start, stop = index * chunk, min(size, (index + 1) * chunk)
+                results[index] = work(start, stop)
+                if on_progress:
+                    on_progress(stop - start)
+        except BaseException:
+            failed = True
+            raise
+
+    def drain_alone() -> None:
+        with limit(1):  # every thread is busy already, so nested jobs stay where they are
+            drain()
+
+    n_helpers = min(available(), n_chunks) - 1 if n_chunks > 1 else 0
+    if not n_helpers:
+        drain()
+        return results
+    helpers = [_pool.submit(drain_alone) for _ in range(n_helpers)]
+    try:
+        drain_alone()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return results
