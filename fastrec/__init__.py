@@ -20,12 +20,19 @@ _EXPORTS = {
     "models.base": ["Model"],
     "models.baselines": ["Bias", "Popular"],
     "models.catalog": ["load", "published"],
+    "mining.pairwise": ["nearest_neighbors", "pairwise_euclidean"],
+    "mining.similarity": ["PairStats"],
+    "models.als": ["ALS"],
+    "models.clustered": ["CluCCF", "KMeansCF"],
+    "models.ease": ["EASE"],
+    "models.item_knn": ["ItemKNN"],
+    "models.user_knn": ["CategoryCF", "RandomWalkCF", "UserKNN"],
     "models.lfm": ["LFM"],
     "models.klfm": ["KLFM"],
     "models.estimator": ["fitted"],
     "mining.clustering": ["kmeans"],
 }
-MODELS = ("LFM", "KLFM", "Bias", "Popular")
+MODELS = ("LFM", "KLFM", "CluCCF", "UserKNN", "KMeansCF", "CategoryCF", "RandomWalkCF", "ItemKNN", "EASE", "ALS", "Bias", "Popular")
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = ["datasets", "split", *_MODULE_OF]
 

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fastrec._files import PathLike
+from fastrec.data.arff import read_arff
 from fastrec.data.columns import OPTIONAL, Column, pick_columns
 from fastrec.data.delimited import TextOptions, read_columns
 from fastrec.data.ids import Ids
@@ -43,10 +44,13 @@ def is_parquet(path: Path) -> bool:
 
 
 def read_table(path: Path, roles: Mapping[str, Column], options: TextOptions) -> dict[str, Any]:
-    """The columns of a Parquet or text file, by role."""
-    if not is_parquet(path):
+    """The columns of a text, Parquet or ARFF file, by role."""
+    if ".arff" in map(str.lower, path.suffixes):
+        columns = pick_columns(read_arff(path, options.encoding), roles)
+    elif is_parquet(path):
+        columns = pick_columns(pd.read_parquet(path), roles)
+    else:
         return read_columns(path, roles, options)
-    columns = pick_columns(pd.read_parquet(path), roles)
     as_text = options.ids == "string"
     return {
         role: column.astype("string") if as_text and role not in OPTIONAL else column

@@ -8,7 +8,8 @@ from fastrec._checks import Count, NonNegative, Seed, Threads, checked
 from fastrec._runtime import require_memory
 from fastrec.mining.rows import dense_matrix, is_dense, sparse_rows
 from fastrec_kernels import threads
-from fastrec_kernels.kmeans import Clusters, as_rows, lloyd, plus_plus
+from fastrec_kernels.csr import as_rows
+from fastrec_kernels.kmeans import Clusters, lloyd, plus_plus
 
 
 @checked

@@ -16,7 +16,7 @@ from fastrec_kernels import threads
 from fastrec_kernels.biases import Biases, fit_biases, residuals
 from fastrec_kernels.csr import Csr, take
 from fastrec_kernels.jit import Array
-from fastrec_kernels.topn import Filters, Scores
+from fastrec_kernels.topn import Scores, only_themselves
 
 USER_SHRINKAGE, ITEM_SHRINKAGE = 10.0, 5.0
 
@@ -116,6 +116,10 @@ class Model(Ranker):
     def _residuals(self) -> Csr:
         return residuals(self.ratings_, self._biases)
 
+    @cached_property
+    def _by_item(self) -> Csr:
+        return self.ratings_.transposed()
+
     def _baseline(self, users: Array, items: Array) -> Array:
         """The bias estimate of pairs, in which -1 is someone or something unknown."""
         mean, user_biases, item_biases = self._biases
@@ -125,9 +129,11 @@ class Model(Ranker):
         mean, user_biases, item_biases = self._biases
         return [Part("global mean", mean), Part("user bias", user_biases[user]), Part("item bias", item_biases[item])]
 
-    def _newcomer_bias(self, history: Csr) -> float:
-        left = history.values - self._biases.mean - self._biases.items[history.indices]
-        return float(left.sum() / (len(left) + USER_SHRINKAGE))
+    def _biases_with(self, rows: Csr) -> Biases:
+        """The bias estimate for users, known or new, who have these ratings."""
+        mean, _, item_biases = self._biases
+        left = residuals(rows, Biases(mean, np.zeros(rows.n_rows, np.float32), item_biases)).row_sums()
+        return Biases(mean, (left / (rows.degrees + USER_SHRINKAGE)).astype(np.float32), item_biases)
 
     def predict(self, users: Any, items: Any) -> Array:
         """Ratings, within the scale, for pairs of ids. One user goes with many items, and the reverse.
@@ -214,7 +220,6 @@ class Model(Ranker):
         """The ``n`` items most like each of ``items``, as a frame ``item, similar, score, rank``."""
         self._require_fit()
         positions = self.item_ids_.require(items)
-        itself = Csr(np.arange(len(positions) + 1), positions, np.ones(len(positions), np.float32), 0)
-        filters = Filters(itself, np.arange(len(positions), dtype=np.int32), self._default_penalty)
+        filters = only_themselves(positions, self._default_penalty)
         rows, columns = self._listing(self._rank(self._score_similar, positions, n, filters), "similar")
         return pd.DataFrame({"item": self.item_ids_.take(positions[rows]), **columns}, copy=False)

@@ -56,7 +56,7 @@ class Bias(Model):
         return self._score_levels(self._biases.users[users])
 
     def _score_history(self, history: Csr, attributes: object) -> Scores:
-        return self._score_levels(np.array([self._newcomer_bias(history)]))
+        return self._score_levels(self._biases_with(history).users)
 
     def _explain(self, user: int, item: int) -> list[Part]:
         return self._bias_parts(user, item)

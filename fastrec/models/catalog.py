@@ -18,7 +18,28 @@ _PLAIN_SGD = {
     "init": "uniform",
 }
 
+_PLAIN_CF = {"n_neighbors": None, "center": "none", "shrinkage": 0.0, "vote": "rating"}
+_PEARSON_CF = {**_PLAIN_CF, "n_neighbors": 40, "similarity": "pearson", "neighbors": "fixed", "center": "mean"}
+_STRICT_CLUSTERS = {"min_cluster_size": 1, "outsider_weight": 0.0}
+_CLUC_CF = {
+    **_PLAIN_CF,
+    **_STRICT_CLUSTERS,
+    "similarity": "euclidean",
+    "center": "mean",
+    "rank_by": "rating",
+    "user_weight": 1.0,
+    "item_weight": 0.5,
+    "item_power": 1.0,
+    "item_shrinkage": 0.0,
+}
+
 PUBLISHED: dict[str, tuple[str, dict[str, Any]]] = {
+    "CF": ("UserKNN", _PLAIN_CF),
+    "ICP": ("CategoryCF", {**_PLAIN_CF, "profile": "mean"}),
+    "NCF": ("RandomWalkCF", {**_PLAIN_CF, "vote": "count", "power": 1.0}),
+    "Per-CF": ("UserKNN", _PEARSON_CF),
+    "Ck-CF": ("KMeansCF", {**_PEARSON_CF, **_STRICT_CLUSTERS}),
+    "CluC-CF": ("CluCCF", _CLUC_CF),
     "LFM": ("LFM", {**_PLAIN_SGD, "n_negatives": 1}),
     "K-LFM": ("KLFM", {**_PLAIN_SGD, "classes": "attributes", "cells": "weighted", "n_refinements": 0}),
 }

@@ -15,9 +15,9 @@ from fastrec.models.estimator import fitted
 from fastrec.models.ranker import Part
 from fastrec_kernels import kmeans, sgd
 from fastrec_kernels.classes import cell_sums, sketch
-from fastrec_kernels.csr import Csr
+from fastrec_kernels.csr import Csr, as_rows
 from fastrec_kernels.jit import Array
-from fastrec_kernels.threads import serial_blas
+from fastrec_kernels.threads import blas_limit
 from fastrec_kernels.topn import Scores
 
 _SKETCH_RANK, _SKETCH_STEPS, _KMEANS_ROUNDS = 10, 3, 4
@@ -59,7 +59,7 @@ def _by_attributes(
     _, first, labels = np.unique(rows, return_index=True, return_inverse=True)
     centers = encoded[first].astype(float)
     if n_clusters is not None and n_clusters < len(centers):
-        points = kmeans.as_rows(encoded)
+        points = as_rows(encoded)
         labels, centers, *_ = kmeans.lloyd(points, kmeans.plus_plus(points, n_clusters, rng), 100)
     identity = np.eye(encoded.shape[1] + 1, encoded.shape[1])
     return _Classes(labels.astype(np.int32), len(centers), tree, _nearest_center(centers, identity))
@@ -72,7 +72,7 @@ def _by_taste(
     points = np.ascontiguousarray(places[is_rated])
     # Random rows put many centres where the rows are dense; k-means++ would spend them on outliers.
     start = points[rng.choice(len(points), min(n_clusters, len(points)), replace=False)]
-    clusters = kmeans.lloyd(kmeans.as_rows(points), start, _KMEANS_ROUNDS)
+    clusters = kmeans.lloyd(as_rows(points), start, _KMEANS_ROUNDS)
     tree = attributes.learn_tree(frame)
     encoded = attributes.encode(tree, frame, ids)
     placement = _nearest_center(clusters.centers, attributes.ridge(encoded[is_rated], points, _PLACEMENT_RIDGE))
@@ -123,7 +123,7 @@ class KLFM(DescentModel):
         self._require_factor_memory()
         self._choose_units()
         rng = np.random.default_rng(self.random_state)
-        with serial_blas():
+        with blas_limit(1):
             users, items = self._classify(ratings, rng)
         self.user_classes_, self.attribute_tree_, self.placement_ = users.labels, users.tree, users.placement
         self.item_classes_ = items.labels
@@ -169,7 +169,7 @@ class KLFM(DescentModel):
             means = sums / (weights + _CELL_SHRINKAGE)
         vars(self).pop("_residuals", None)  # as large as the ratings, and not needed again
         self.class_matrix_, self.class_weights_ = means.astype(np.float32), weights.astype(np.float32)
-        return kmeans.as_rows(self.class_matrix_).keep(weights.ravel() > 0)
+        return as_rows(self.class_matrix_).keep(weights.ravel() > 0)
 
     def _factorise_classes(self, cells: Csr, rng: np.random.Generator) -> Sides:
         counts = cells.column_degrees

@@ -8,7 +8,7 @@ from .csr import Csr, entries, part_bounds
 from .jit import Array, kernel
 from .threads import spread
 
-_SWEEPS = 2  # eight more would lower the error by 0.0005 on MovieLens
+_SWEEPS = 2  # eight more would lower the error by 0.001 on MovieLens
 
 
 class Biases(NamedTuple):
@@ -32,10 +32,10 @@ def _sweep(ratings: Csr, first: int, last: int, biases: Biases, shrinkage: float
 
 
 def fit_biases(ratings: Csr, item_counts: Array, user_shrinkage: float, item_shrinkage: float) -> Biases:
-    """Alternating ridge regression. The first sweep holds the users at 0, so that items are solved first."""
+    """Alternating ridge regression, from the items to the users. A first sweep holds the users at 0."""
     mean = float(ratings.values.mean(dtype=np.float64))
     biases = Biases(mean, np.zeros(ratings.n_rows, np.float32), np.zeros(ratings.n_columns, np.float32))
-    bounds = part_bounds(ratings.indptr, ratings.n_columns)
+    bounds, item_sums = part_bounds(ratings.indptr, ratings.n_columns), 0
 
     def sweep(part: int, _: int) -> Array:
         sums = np.zeros(ratings.n_columns)
@@ -43,7 +43,8 @@ def fit_biases(ratings: Csr, item_counts: Array, user_shrinkage: float, item_shr
         return sums
 
     for shrinkage in [np.inf] + [float(user_shrinkage)] * _SWEEPS:  # noqa: B007 (sweep reads it)
-        biases.items[:] = sum(spread(sweep, len(bounds) - 1)) / np.maximum(item_counts + item_shrinkage, 1)
+        biases.items[:] = item_sums / np.maximum(item_counts + item_shrinkage, 1)
+        item_sums = sum(spread(sweep, len(bounds) - 1))
     return biases
 
 

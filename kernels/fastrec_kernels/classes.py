@@ -6,7 +6,7 @@ from .csr import Csr, entries, part_bounds
 from .jit import Array, kernel
 from .products import row_times_lanes
 from .simd import LANES, aligned_zeros, fma, load, pad_rows, splat, store
-from .threads import serial_blas, spread
+from .threads import blas_limit, spread
 
 
 @kernel
@@ -36,7 +36,7 @@ def sketch(
         return sums
 
     vectors = rng.random((matrix.n_columns, LANES), np.float32) - np.float32(0.5)
-    with serial_blas():
+    with blas_limit(1):
         for _ in range(n_steps):
             basis = pad_rows(vectors * roots)
             vectors = sum(spread(step, len(bounds) - 1)) * roots

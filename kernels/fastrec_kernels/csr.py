@@ -42,6 +42,14 @@ class Csr(NamedTuple):
         span = slice(self.indptr[row], self.indptr[row + 1])
         return self.indices[span], self.values[span]
 
+    def less_by_row(self, amounts: Array) -> "Csr":
+        return self.with_values(self.values - np.repeat(amounts, self.degrees))
+
+    def normalized(self) -> "Csr":
+        """With each row's values adding up to 1, where they do not add up to 0."""
+        sums = self.row_sums()
+        return self.with_values(self.values / np.repeat(np.where(sums, sums, 1), self.degrees))
+
     def row_sums(self) -> Array:
         return self._row_moments()[0]
 
@@ -57,7 +65,13 @@ class Csr(NamedTuple):
         _sum_rows(self.indptr, self.values, moments)
         return moments
 
+    def slice_rows(self, start: int, stop: int) -> "Csr":
+        span = slice(self.indptr[start], self.indptr[stop])
+        return Csr(self.indptr[start : stop + 1] - span.start, self.indices[span], self.values[span], self.n_columns)
+
     def take_rows(self, rows: Array) -> "Csr":
+        if len(rows) and (rows[1:] - rows[:-1] == 1).all():
+            return self.slice_rows(rows[0], rows[-1] + 1)
         starts = self.indptr[rows]
         lengths = self.indptr[rows + 1] - starts
         indptr = offsets(lengths)
@@ -101,6 +115,19 @@ def writable(array: Array) -> Array:
 
 def empty_csr(n_rows: int, n_columns: int) -> Csr:
     return Csr(np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), n_columns)
+
+
+def as_rows(dense: Array) -> Csr:
+    """A dense float32 matrix as compressed rows that store every cell."""
+    n_rows, n_columns = dense.shape
+    columns = np.tile(np.arange(n_columns, dtype=np.int32), n_rows)
+    return Csr(np.arange(n_rows + 1) * n_columns, columns, dense.reshape(-1), n_columns)
+
+
+def stack(blocks: list[Csr]) -> Csr:
+    """Matrices one under the other."""
+    degrees, indices, values = (np.concatenate(parts) for parts in zip(*((b.degrees, b.indices, b.values) for b in blocks), strict=True))
+    return Csr(offsets(degrees), indices, values, blocks[0].n_columns)
 
 
 def offsets(lengths: Array) -> Array:

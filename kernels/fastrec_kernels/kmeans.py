@@ -86,13 +86,6 @@ def dense_rows(rows: Csr, chosen: Array) -> Array:
     return result
 
 
-def as_rows(dense: Array) -> Csr:
-    """A dense float32 matrix as compressed rows that store every cell."""
-    n_rows, n_columns = dense.shape
-    columns = np.tile(np.arange(n_columns, dtype=np.int32), n_rows)
-    return Csr(np.arange(n_rows + 1) * n_columns, columns, dense.reshape(-1), n_columns)
-
-
 def _parts(rows: Csr, width: int) -> Array:
     work = len(rows.values) * (width + 32) / 8 + rows.n_rows * width
     return balanced_bounds(rows.indptr, 1 if work < _WORK_PER_PART else 2 * math.ceil(work / _WORK_PER_PART))

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .csr import Csr, entries
+from .csr import Csr, entries, part_bounds
 from .jit import Array, kernel
-from .simd import LANES, WIDE_REGISTERS, aligned_zeros, fma, load, splat, store, total
+from .simd import LANES, WIDE_REGISTERS, aligned_zeros, fma, load, splat, store, total, transpose_tile
 from .threads import spread
 
 PANEL = 4 * LANES
@@ -134,3 +134,42 @@ def pair_dots(left: Array, right: Array, rows: Array, columns: Array) -> Array:
     out = np.empty(len(rows), np.float32)
     spread(lambda a, b: _pair_dots(left, right, rows[a:b], columns[a:b], out[a:b]), len(out), 1 << 16)
     return out
+
+
+@kernel
+def _sparse_times_dense(matrix: Csr, dense: Array, out: Array) -> None:
+    width = dense.shape[1]
+    for lane in range(0, width - width % PANEL, PANEL):  # all rows reuse a panel while it is in the cache
+        for row in range(len(out)):
+            store4(out, row * width + lane, row_times_panel(matrix, row, dense, lane))
+    for lane in range(width - width % PANEL, width, LANES):
+        for row in range(len(out)):
+            store(out, row * width + lane, row_times_lanes(matrix, row, dense, lane))
+
+
+def sparse_times_dense(matrix: Csr, dense: Array) -> Array:
+    """The product with a matrix whose rows are padded."""
+    out, bounds = np.empty((matrix.n_rows, dense.shape[1]), np.float32), part_bounds(matrix.indptr)
+
+    def multiply(part: int, _: int) -> None:
+        start, stop = bounds[part : part + 2]
+        _sparse_times_dense(matrix.slice_rows(start, stop), dense, out[start:stop])
+
+    spread(multiply, len(bounds) - 1)
+    return out
+
+
+@kernel
+def _mirror_rows(matrix: Array, start: int, stop: int) -> None:
+    size = len(matrix)
+    for column in range(0, start, LANES):
+        for row in range(start, stop, LANES):
+            transpose_tile(matrix, column * size + row, matrix, row * size + column)
+    for row in range(start, stop):
+        for column in range(start, row):
+            matrix[row, column] = matrix[column, row]
+
+
+def mirror_upper(matrix: Array) -> None:
+    """Copy the upper triangle of a square, whose size is a multiple of 16, over the lower one."""
+    spread(lambda start, stop: _mirror_rows(matrix, start, stop), len(matrix), PANEL)

@@ -43,12 +43,20 @@ def padded(length: int) -> int:
     return -(-length // LANES) * LANES
 
 
-def aligned_zeros(*shape: int) -> Array:
-    """Float32 zeros that start on a cache line, so that no vector straddles two."""
+def _aligned(allocate: Callable[..., Array], shape: tuple[int, ...]) -> Array:
+    """Floats that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
-    raw = np.zeros(size + LANES, np.float32)
+    raw = allocate(size + LANES, np.float32)
     skip = -raw.ctypes.data % 64 // 4
     return raw[skip : skip + size].reshape(shape)
+
+
+def aligned_zeros(*shape: int) -> Array:
+    return _aligned(np.zeros, shape)
+
+
+def aligned_empty(*shape: int) -> Array:
+    return _aligned(np.empty, shape)
 
 
 def pad_rows(rows: Array) -> Array:
@@ -176,3 +184,29 @@ def lanes_above(_: Any, a: Any, b: Any) -> Any:
         return builder.zext(bits, ir.IntType(64))
 
     return types.int64(vector, vector), emit
+
+
+@intrinsic
+def root(_: Any, value: Any) -> Any:
+    return vector(vector), lambda _c, builder, _s, args: _call(builder, "llvm.sqrt.v16f32", *args)
+
+
+@intrinsic
+def transpose_tile(_: Any, source: Any, source_at: Any, target: Any, target_at: Any) -> Any:
+    """Copy 16 by 16 floats between two matrices, transposed in registers by four rounds of interleaving."""
+    half = LANES // 2
+    weaves = [[first + lane // 2 + LANES * (lane % 2) for lane in range(LANES)] for first in (0, half)]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def rows_of(array_type: Any, array: Any, at: Any) -> list[Any]:
+            width = builder.extract_value(context.make_array(array_type)(context, builder, array).shape, 1)
+            starts = (builder.add(at, builder.mul(width, width.type(row))) for row in range(LANES))
+            return [_address(context, builder, array_type, array, start) for start in starts]
+
+        rows = [builder.load(address, align=4) for address in rows_of(source, *args[:2])]
+        for _round in range(4):
+            rows = [_shuffle(builder, rows[row], rows[row + half], weave) for row in range(half) for weave in weaves]
+        for row, address in zip(rows, rows_of(target, *args[2:]), strict=True):
+            builder.store(row, address, align=4)
+
+    return types.void(source, types.int64, target, types.int64), emit

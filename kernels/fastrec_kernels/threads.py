@@ -8,6 +8,7 @@ which makes results the same on any number of threads.
 import contextlib
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,11 @@ Result = TypeVar("Result")
 
 MAX_THREADS = 1024
 _budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
+_outer_failed: ContextVar[Callable[[], bool]] = ContextVar("outer_failed", default=lambda: False)
+
+
+class _Abandoned(BaseException):
+    """Unwinds a nested job whose outer job has failed or was interrupted."""
 
 
 def _start_pool() -> None:
@@ -54,16 +60,17 @@ def limit(n_threads: int | None) -> Iterator[None]:
 
 
 @functools.cache
-def _blas() -> Any:
+def _blas(_with_scipy: int) -> Any:
+    """The loaded BLAS libraries. SciPy brings its own, so they are looked up again once it is imported."""
     import threadpoolctl
 
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
 @contextlib.contextmanager
-def serial_blas() -> Iterator[None]:
-    """For small products. After a threaded one, BLAS's threads spin for a while on the cores that ours need."""
-    with _blas_lock, _blas().limit(limits=1):
+def blas_limit(n_threads: int | None) -> Iterator[None]:
+    """Hold BLAS to a thread count. Small products want 1: idle BLAS threads spin on the cores that ours need."""
+    with _blas_lock, _blas(len(sys.modules.keys() & {"scipy.linalg"})).limit(limits=n_threads):
         yield
 
 
@@ -80,13 +87,15 @@ def spread(
     n_chunks = -(-size // chunk)
     results: list[Any] = [None] * n_chunks
     pending = iter(range(n_chunks))
-    failed = False
+    failed, outer_failed = False, _outer_failed.get()
     lock = threading.Lock()
 
     def drain() -> None:
         nonlocal failed
         try:
             while not failed:
+                if outer_failed():
+                    raise _Abandoned
                 with lock:
                     index = next(pending, None)
                 if index is None:
@@ -100,8 +109,14 @@ def spread(
             raise
 
     def drain_alone() -> None:
-        with limit(1):  # every thread is busy already, so nested jobs stay where they are
-            drain()
+        token = _outer_failed.set(lambda: failed)  # a nested job stops with this one
+        try:
+            with limit(1):  # every thread is busy already, so nested jobs stay where they are
+                drain()
+        except _Abandoned:
+            pass  # the thread that failed first raises the real error
+        finally:
+            _outer_failed.reset(token)
 
     n_helpers = min(available(), n_chunks) - 1 if n_chunks > 1 else 0
     if not n_helpers:

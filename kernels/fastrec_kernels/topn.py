@@ -74,6 +74,12 @@ def no_penalty(n_columns: int) -> Array:
     return penalty
 
 
+def only_themselves(rows: Array, penalty: Array) -> Filters:
+    """Filters that keep each row out of its own list."""
+    themselves = Csr(np.arange(len(rows) + 1), rows, np.empty(0, np.float32), len(penalty))
+    return Filters(themselves, np.arange(len(rows), dtype=np.int32), penalty)
+
+
 @kernel(inline=True)
 def _flip(bits: int) -> int:
     """Turn a float's bits into an integer that falls as the float rises, and back."""
@@ -81,12 +87,12 @@ def _flip(bits: int) -> int:
 
 
 @kernel(inline=True)
-def _key(score: float, column: int) -> int:
+def key_of(score: float, column: int) -> int:
     return (~_flip(np.int64(float_to_bits(score))) << 32) | column  # type: ignore[operator]
 
 
 @kernel(inline=True)
-def _score(key: int) -> float:
+def score_of(key: int) -> float:
     return bits_to_float(_flip(~(key >> 32)))
 
 
@@ -162,12 +168,12 @@ def _offer(pool: _Pool, slot: int, filters: Filters, row: int, first: int, lengt
         hits |= lanes_above(d, bar) << 48
         while hits:
             hit = column + lowest_bit(hits)
-            keys[np.uint64(count)] = _key(scores[np.uint64(hit)] + np.float32(0), first + hit)  # -0 is 0
+            keys[np.uint64(count)] = key_of(scores[np.uint64(hit)] + np.float32(0), first + hit)  # -0 is 0
             count += 1
             hits &= hits - 1
         if count > len(keys) - PANEL:
             select_smallest(keys, count, n)
-            count, floor = n, _score(keys[n - 1])
+            count, floor = n, score_of(keys[n - 1])
     pool.counts[slot], pool.floors[slot] = count, floor
 
 
@@ -224,7 +230,7 @@ def _select_sparse(scores: Csr, filters: Filters, marks: Array, keys: Array, out
         count = 0
         for entry in entries(scores.indptr, row):
             column, score = np.uint32(scores.indices[entry]), scores.values[entry]
-            keys[count] = _key(score, np.int64(column))
+            keys[count] = key_of(score, np.int64(column))
             count += (score + filters.penalty[column] > 0) & ~marks[column]
         _close(keys, count, out[row])
         _mark_seen(filters, row, marks, np.False_)
@@ -236,7 +242,7 @@ def _unpack(keys: Array, row_bias: Array, out: Ranking) -> None:
         for place in range(keys.shape[1]):
             key = keys[row, place]
             out.columns[row, place] = -1 if key == _NOTHING else key & 0xFFFFFFFF
-            out.scores[row, place] = 0 if key == _NOTHING else _score(key) + row_bias[row]
+            out.scores[row, place] = 0 if key == _NOTHING else score_of(key) + row_bias[row]
 
 
 @kernel

@@ -1,0 +1,72 @@
+"""Ours against a peer, in turns, with both answers measured."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import pytest
+
+_SETTLE_SECONDS = 0.12  # OpenMP's and BLAS's idle threads spin about this long after a job
+_QUICK_SECONDS = 0.05
+_BUDGET_SECONDS = 4.0
+
+
+class Entrant(NamedTuple):
+    """The call to time, and a figure of merit for what it returns."""
+
+    run: Callable[[], Any]
+    quality: Callable[[Any], float]
+
+
+def _once(call: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return call(), time.perf_counter() - start
+
+
+def peer(name: str, module: str | None = None) -> Any:
+    return pytest.importorskip(module or name, reason=f"the peer {name} is missing; pip install '.[bench]'")
+
+
+def slow(*values: Any) -> Any:
+    """A case that only ``--full`` runs."""
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
+class Race:
+    """pytest-benchmark times ours. The rival runs in each round's set-up, so both meet the same noise."""
+
+    def __init__(self, benchmark: Any, data: str, is_tiny: bool) -> None:
+        self.benchmark, self.data, self.is_tiny = benchmark, data, is_tiny
+
+    def __call__(
+        self, job: str, ours: Entrant, rival_name: str, rival: Entrant, measure: str, goal: float | None = 2.0
+    ) -> tuple[float, float]:
+        """Returns both qualities. The first call of each, which compiles and warms, is not counted."""
+        our_quality = float(ours.quality(ours.run()))
+        result, rival_first = _once(rival.run)
+        rival_quality, rival_seconds = float(rival.quality(result)), []
+        del result
+        our_first = _once(ours.run)[1]
+
+        def settle(call: Callable[[], Any], seconds: float) -> None:
+            time.sleep(0 if self.is_tiny else _SETTLE_SECONDS)
+            if seconds < _QUICK_SECONDS:
+                call()  # wake the cores and fill the caches, for either side alike
+
+        def take_rivals_turn() -> None:
+            settle(rival.run, rival_first)
+            rival_seconds.append(rival_first if rival_first > 20 else _once(rival.run)[1])
+            settle(ours.run, our_first)
+
+        rounds = 1 if self.is_tiny else int(min(9, max(3, _BUDGET_SECONDS / (our_first + rival_first))))
+        self.benchmark.group = f"{job} on {self.data}"
+        self.benchmark.pedantic(lambda: ours.run() is None, setup=take_rivals_turn, rounds=rounds)
+        if self.benchmark.stats:
+            seconds, theirs = self.benchmark.stats.stats.median, statistics.median(rival_seconds)
+            self.benchmark.extra_info.update(
+                {"job": job, "data": self.data, "ours (s)": seconds, "rival": rival_name, "rival (s)": theirs}
+                | {"ratio": theirs / seconds, "goal": goal, "measure": measure}
+                | {"ours": our_quality, "rival's": rival_quality}
+            )
+        return our_quality, rival_quality

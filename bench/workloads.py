@@ -1,0 +1,77 @@
+"""The data that benchmarks run on: public sets, their synthetic stand-ins, and inputs nobody tuned to."""
+
+import functools
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import fastrec as fr
+from fastrec.cli.inputs import load_data
+from fastrec.data.download import find_local
+
+TINY = "synthetic:120x80x3000"
+
+
+class Workload(NamedTuple):
+    """Ratings, and a random 90/10 split of them."""
+
+    name: str
+    ratings: Any
+    train: Any
+    test: Any
+
+
+def _shop() -> Any:
+    """100,000 customers and about 300,000 items, most bought once or twice, with a few bestsellers by aisle."""
+    rng = np.random.default_rng(0)
+    users = np.repeat(np.arange(100_000), rng.geometric(1 / 8, 100_000))
+    bestsellers = users % 50 * 100 + np.minimum(rng.geometric(0.08, len(users)), 99)
+    items = np.where(rng.random(len(users)) < 0.3, bestsellers, rng.integers(5_000, 420_000, len(users)))
+    frame = pd.DataFrame({"user": users, "item": items}).drop_duplicates()
+    level = 4 + rng.normal(0, 0.5, 100_000)[frame["user"]] + rng.normal(0, 0.4, 420_000)[frame["item"]]
+    return fr.Ratings(frame.assign(rating=np.clip(np.rint(level + rng.normal(0, 0.8, len(frame))), 1, 5)))
+
+
+def _narrow() -> Any:
+    """25,000 users and 100 items, 72% full, with continuous ratings from -10 to 10."""
+    frame = fr.datasets.synthetic((25_000, 100, 1_800_000)).to_frame()
+    jitter = np.random.default_rng(0).uniform(-2, 2, len(frame))
+    return fr.Ratings(frame.assign(rating=((frame["rating"] - 3) * 4 + jitter).round(2)))
+
+
+def _strings() -> Any:
+    """Ids of about 60 characters."""
+    frame = fr.datasets.synthetic((5_000, 3_000, 500_000)).to_frame()
+    prefix = "urn:example:shop:europe:catalogue:2f1c9a7e-41d3-4b6f:"
+    return fr.Ratings(frame.assign(**{name: prefix + frame[name].astype(str) for name in ("user", "item")}))
+
+
+ODD = {
+    "odd:500-ratings": lambda: fr.datasets.synthetic((40, 30, 500)),
+    "odd:shop": _shop,
+    "odd:narrow": _narrow,
+    "odd:wide": lambda: fr.datasets.synthetic((1_500, 40_000, 600_000)),
+    "odd:strings": _strings,
+}
+
+
+def real_or_synthetic(name: str) -> str:
+    """A MovieLens set's name if it is on this machine, and otherwise its labelled stand-in's."""
+    return name if find_local(name) else f"synthetic:{name}"
+
+
+@functools.lru_cache(maxsize=1)
+def load(name: str) -> Workload:
+    ratings = ODD[name]() if name in ODD else load_data(name, {})
+    return Workload(Path(name).name, ratings, *fr.split.random(ratings, 0.1))
+
+
+def extra_file(relative: str) -> Path:
+    """A data file that fastrec cannot download, and that the user has put under ``FASTREC_DATA``."""
+    path = Path(os.environ.get("FASTREC_DATA", "."), relative)
+    if not path.is_file():
+        raise FileNotFoundError(f"{relative} is not under FASTREC_DATA")
+    return path

@@ -1,0 +1,89 @@
+"""The linear item-item model with a closed form."""
+
+from typing import Any
+
+import numpy as np
+
+from fastrec._checks import Positive
+from fastrec._runtime import require_memory
+from fastrec.data.ratings import Ratings
+from fastrec.mining.similarity import only_positive
+from fastrec.models.base import Model
+from fastrec.models.estimator import fitted
+from fastrec.models.ranker import Part
+from fastrec_kernels import threads
+from fastrec_kernels.cooccurrence import Product
+from fastrec_kernels.csr import Csr
+from fastrec_kernels.jit import Array
+from fastrec_kernels.products import mirror_upper, sparse_times_dense
+from fastrec_kernels.simd import aligned_zeros, padded
+from fastrec_kernels.topn import Scores
+
+MAX_ITEMS = 45_000  # LAPACK's 32-bit builds cannot index a larger square
+_WAY_OUT = "ItemKNN, ALS and LFM take a catalogue of any size."
+
+
+class EASE(Model):
+    """score(u) = x(u) B, with B = argmin |X - XB|² + λ|B|² and a zero diagonal (Steck, 2019).
+
+    Every rating counts as 1. With P = (XᵀX + λI)⁻¹, B(j, i) = -P(j, i) / P(i, i). Left at None,
+    ``regularization`` follows from the data's size. Time is O(items³) and memory 4 × items² bytes, so more
+    than 45,000 items are refused.
+
+    >>> import fastrec as fr
+    >>> len(fr.EASE().fit(fr.datasets.synthetic((200, 100, 5000))).recommend(1))
+    10
+    """
+
+    regularization: Positive | None = None
+
+    weights_: Array = fitted("float32", "padded items", "padded items")
+
+    def _fit(self, ratings: Ratings) -> None:
+        from scipy.linalg import lapack
+
+        n, size = ratings.n_items, padded(ratings.n_items)
+        if n > MAX_ITEMS:
+            raise MemoryError(f"EASE takes up to {MAX_ITEMS:,} items; {n:,} need {4e-9 * n * n:,.0f} GB. {_WAY_OUT}")
+        require_memory(4.2 * size**2, f"EASE on {n:,} items", _WAY_OUT)
+        by_user = ratings.matrix.with_ones()
+        by_item, product, matrix = by_user.transposed(), Product(by_user), aligned_zeros(size, size)
+
+        def fill_upper(start: int, stop: int) -> None:
+            matrix[start:stop, start:] = product(by_item.slice_rows(start, stop), start)[:, start:]  # type: ignore[call-overload]
+
+        threads.spread(fill_upper, n, product.block_size)
+        matrix[np.diag_indices(size)] += self.regularization or self._automatic_regularization()
+        # LAPACK reads the transpose, so our upper triangle is its lower one. Both steps work in place.
+        with threads.blas_limit(threads.available()):
+            _, failure = lapack.spotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
+            if failure or lapack.spotri(matrix.T, lower=True, overwrite_c=True)[1]:
+                raise ValueError("The item matrix is singular in float32; raise regularization")
+        mirror_upper(matrix)
+        matrix /= -matrix.diagonal().copy()
+        np.fill_diagonal(matrix, 0)
+        self.weights_ = matrix
+
+    def _automatic_regularization(self) -> float:
+        return EASE_L(self)
+
+    def _check_state(self) -> None:
+        if len(self.weights_) != padded(len(self.item_ids_)):
+            raise ValueError("the weights do not match the items")
+
+    @property
+    def _block_size(self) -> int:
+        return 512
+
+    def _score_users(self, users: Array) -> Scores:
+        return self._score_history(self.ratings_.take_rows(users), None)
+
+    def _score_history(self, history: Csr, attributes: Any) -> Scores:
+        return sparse_times_dense(history.with_ones(), self.weights_)[:, : len(self.item_ids_)]
+
+    def _score_similar(self, items: Array) -> Scores:
+        return only_positive(self.weights_[items])
+
+    def _explain(self, user: int, item: int) -> list[Part]:
+        items = self.ratings_.row(user)[0]
+        return [Part("rated item", self.weights_[items, item], self.item_ids_.values[items].tolist())]

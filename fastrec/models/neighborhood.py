@@ -1,0 +1,194 @@
+"""The base of the user-neighbourhood models: one predictor, and one vote ranker."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from fastrec._checks import Count, NonNegative, Positive
+from fastrec._runtime import progress
+from fastrec.mining.similarity import Measure, Similarity, as_sparse, cells, raise_to, strongest
+from fastrec.models.base import Model
+from fastrec.models.ranker import Part
+from fastrec_kernels.biases import residuals
+from fastrec_kernels.cooccurrence import Block, Product
+from fastrec_kernels.csr import Csr
+from fastrec_kernels.jit import Array
+from fastrec_kernels.neighbors import weighted_sums
+from fastrec_kernels.topn import Scores
+
+_ALL_PAIRS_PER_BLOCK = 1 << 21
+
+
+class Queries(NamedTuple):
+    """Users to score: their ratings, and their positions in the model, with -1 for a new user."""
+
+    ratings: Csr
+    selves: Array
+
+    def take(self, rows: Array) -> "Queries":
+        return Queries(self.ratings.take_rows(rows), self.selves[rows])
+
+
+class NeighborBase(Model):
+    """Similarities are computed when they are needed and never stored, so memory is O(ratings)."""
+
+    n_neighbors: Count | None = 60
+    neighbors: Literal["raters", "fixed"] = "raters"
+    center: Literal["bias", "mean", "none"] = "bias"
+    shrinkage: NonNegative = 0.3
+    power: Positive = 1.0
+    rank_by: Literal["vote", "rating"] = "vote"
+    vote: Literal["count", "rating"] = "count"
+
+    # What a subclass may change.
+
+    def _features(self, values: Csr) -> Csr:
+        """What similarity is measured on, given users' ratings, residuals or ones."""
+        return values
+
+    def _measure(self) -> Any:
+        """The name of a similarity, or a function of pair statistics."""
+        raise NotImplementedError
+
+    def _restrict(self, weights: Block, queries: Queries) -> None:
+        """Set the weights of those who may not be neighbours to 0."""
+
+    def _estimate(self, queries: Queries, rows: Array, items: Array) -> Array:
+        return self._combine(queries, rows, items, self._neighbor_sums(queries, rows, items))
+
+    # Weights.
+
+    def _deviations(self, ratings: Csr) -> Csr:
+        """What neighbours contribute: their ratings, less the level that ``center`` names."""
+        if self.center == "bias":
+            return residuals(ratings, self._biases_with(ratings))
+        return ratings.less_by_row(ratings.row_means()) if self.center == "mean" else ratings
+
+    def _compared(self, ratings: Csr, for_votes: bool) -> Csr:
+        """Agreement on residuals finds who rates alike. Votes need who chooses alike, which is another thing."""
+        if self.center != "bias" or (for_votes and self._measure() == "pearson"):
+            return ratings
+        return ratings.with_ones() if for_votes else self._deviations(ratings)
+
+    @cached_property
+    def _similarities(self) -> dict[bool, Similarity]:
+        return {}
+
+    def _similarity(self, for_votes: bool) -> Similarity:
+        for_votes &= self.center == "bias"
+        if for_votes not in self._similarities:
+            features = self._features(self._compared(self.ratings_, for_votes))
+            self._similarities[for_votes] = Similarity(features, self._measure())
+        return self._similarities[for_votes]
+
+    def _weights(self, queries: Queries, for_votes: bool) -> Block:
+        features = self._features(self._compared(queries.ratings, for_votes))
+        weights = self._similarity(for_votes)(features, queries.selves)
+        self._restrict(weights, queries)
+        if self.n_neighbors and (for_votes or self.neighbors == "fixed"):
+            weights = strongest(weights, self.n_neighbors, len(self.user_ids_))
+        else:
+            np.maximum(cells(weights), 0, out=cells(weights))
+        raise_to(weights, self.power)
+        return weights
+
+    # Ratings.
+
+    @cached_property
+    def _raters(self) -> Csr:
+        return self._deviations(self.ratings_).transposed()
+
+    def _neighbor_sums(self, queries: Queries, rows: Array, items: Array) -> Array:
+        n_best = self.n_neighbors if self.neighbors == "raters" else None
+        block_size = self._similarity(for_votes=False).block_size
+        with progress("Predicting", len(rows), "ratings") as advance:
+            return weighted_sums(
+                lambda block: self._weights(queries.take(block), for_votes=False),
+                *(block_size, (rows, items), self._raters, n_best, advance),
+            )
+
+    def _combine(self, queries: Queries, rows: Array, items: Array, sums: Array) -> Array:
+        """Level + Σ w × deviation / (Σ w + shrinkage). Raw ratings have no level, so they shrink to b(u, i)."""
+        numerators, denominators = sums[0], sums[1] + self.shrinkage
+        has_weight = denominators > 0
+        estimates = np.divide(numerators, denominators, out=np.zeros(len(rows)), where=has_weight)
+        if self.center == "mean":
+            return queries.ratings.row_means()[rows] + estimates
+        mean, user_biases, item_biases = self._biases_with(queries.ratings)
+        baseline = mean + user_biases[rows].astype(float) + item_biases[items]
+        if self.center == "none":
+            baseline *= np.divide(self.shrinkage, denominators, out=np.ones(len(rows)), where=has_weight)
+        return baseline + estimates
+
+    def _known(self, users: Array) -> Queries:
+        return Queries(self.ratings_.take_rows(users), users)
+
+    def _score_pairs(self, users: Array, items: Array) -> Array:
+        is_asked = np.zeros(len(self.user_ids_), bool)
+        is_asked[users] = True
+        rows = (np.cumsum(is_asked, dtype=np.int32) - 1)[users]
+        return self._estimate(self._known(np.flatnonzero(is_asked).astype(np.int32)), rows, items)
+
+    # Lists.
+
+    @cached_property
+    def _ballots(self) -> Product:
+        """Multiplies voters' weights by what each has."""
+        ballots = self.ratings_ if self.vote == "rating" else self.ratings_.with_ones()
+        if self.n_neighbors is None:
+            return Product(ballots, dense_queries=True)
+        n_voters = min(self.n_neighbors, ballots.n_rows)
+        voters = np.linspace(0, ballots.n_rows - 1, n_voters).astype(np.int32)
+        return Product(ballots, Csr(np.array([0, n_voters]), voters, np.ones(n_voters, np.float32), ballots.n_rows))
+
+    def _voters(self, queries: Queries) -> Csr:
+        """Each query's voters, with weights that add up to 1."""
+        return as_sparse(self._weights(queries, for_votes=True), len(self.user_ids_)).normalized()
+
+    @property
+    def _block_size(self) -> int:
+        if self.rank_by == "rating":
+            return max(1, _ALL_PAIRS_PER_BLOCK // len(self.item_ids_))
+        return min(self._similarity(for_votes=True).block_size, self._ballots.block_size)
+
+    def _score_queries(self, queries: Queries) -> Scores:
+        if self.rank_by == "vote":
+            return self._votes(self._ballots(self._voters(queries)))
+        shape = len(queries.selves), len(self.item_ids_)
+        return self._estimate(queries, *np.indices(shape, np.int32).reshape(2, -1)).reshape(shape)
+
+    def _score_users(self, users: Array) -> Scores:
+        return self._score_queries(self._known(users))
+
+    def _score_history(self, history: Csr, attributes: Mapping[str, Any] | None) -> Scores:
+        return self._score_queries(Queries(history, np.full(1, -1, np.int32)))
+
+    def _neighbor_part(self, weights: Csr, raters: Csr, item: int) -> tuple[Array, Array, Array]:
+        """The neighbours who have an item, with their weights and values."""
+        who, values = raters.row(item)
+        who, in_weights, in_raters = np.intersect1d(weights.indices, who, return_indices=True)
+        return who, weights.values[in_weights].astype(float), values[in_raters]
+
+    def _explain(self, user: int, item: int) -> list[Part]:
+        queries = self._known(np.array([user], np.int32))
+        if self.rank_by == "vote":
+            who, weights, values = self._neighbor_part(self._voters(queries), self._by_item, item)
+            terms = weights * values if self.vote == "rating" else weights
+            return [Part("neighbour", terms, self.user_ids_.values[who].tolist())]
+        all_weights = as_sparse(self._weights(queries, for_votes=False), len(self.user_ids_))
+        who, weights, values = self._neighbor_part(all_weights, self._raters, item)
+        best = np.argsort(-weights, kind="stable")[: self.n_neighbors]
+        terms = weights[best] * values[best] / (weights[best].sum() + self.shrinkage or 1)
+        score = self._estimate(queries, np.zeros(1, np.int32), np.array([item], np.int32))[0]
+        return [Part("base level", score - terms.sum()), Part("neighbour", terms, self.user_ids_.values[who[best]].tolist())]
+
+
+class NeighborModel(NeighborBase):
+    """A neighbourhood model whose similarity is the user's choice."""
+
+    similarity: Measure = "cosine"
+
+    def _measure(self) -> Measure:
+        return self.similarity
