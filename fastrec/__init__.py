@@ -27,12 +27,15 @@ _EXPORTS = {
     "models.ease": ["EASE"],
     "models.item_knn": ["ItemKNN"],
     "models.user_knn": ["CategoryCF", "RandomWalkCF", "UserKNN"],
+    "mining.communities": ["link_communities"],
+    "mining.profiles": ["genre_profiles"],
+    "models.bcf": ["BCF"],
     "models.lfm": ["LFM"],
     "models.klfm": ["KLFM"],
     "models.estimator": ["fitted"],
     "mining.clustering": ["kmeans"],
 }
-MODELS = ("LFM", "KLFM", "CluCCF", "UserKNN", "KMeansCF", "CategoryCF", "RandomWalkCF", "ItemKNN", "EASE", "ALS", "Bias", "Popular")
+MODELS = ("LFM", "KLFM", "BCF", "CluCCF", "UserKNN", "KMeansCF", "CategoryCF", "RandomWalkCF", "ItemKNN", "EASE", "ALS", "Bias", "Popular")
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = ["datasets", "split", *_MODULE_OF]
 

@@ -116,7 +116,7 @@ class Ratings(Interactions):
         self.matrix = Csr(indptr, items, values, self.n_items)
         self.times = None if times is None else times.copy() if order is None else take(times, order)
 
-        is_first = _starts_pair(self.matrix)
+        is_first = self.matrix.starts_pair()
         self.n_duplicates = len(is_first) - int(np.count_nonzero(is_first))
         if self.n_duplicates:
             self._merge_repeats(is_first[:-1], duplicates)
@@ -163,7 +163,7 @@ class Ratings(Interactions):
         )
         indptr, columns, order = sort_pairs(rows, columns, len(users), len(items))
         matrix = Csr(indptr, columns, values if order is None else take(values, order), len(items))
-        return self.from_matrix(matrix.keep(_starts_pair(matrix)[1:]), users, items)
+        return self.from_matrix(matrix.keep(matrix.starts_pair()[1:]), users, items)
 
     def with_unrated(self, users: bool, items: bool) -> Self:
         """Add empty rows, or columns, for the users, or items, that only the attributes know."""
@@ -194,14 +194,6 @@ class Ratings(Interactions):
         values = self.matrix.values
         what = "interactions" if self.is_implicit else f"ratings from {values.min():g} to {values.max():g}"
         return f"Ratings({len(self):,} {what}, {self.n_users:,} users, {self.n_items:,} items)"
-
-
-def _starts_pair(matrix: Csr) -> Array:
-    """Whether each entry, and the end after the last, differs in row or column from the entry before."""
-    starts = np.ones(len(matrix.indices) + 1, bool)
-    np.not_equal(matrix.indices[1:], matrix.indices[:-1], out=starts[1:-1])
-    starts[matrix.indptr] = True
-    return starts
 
 
 def is_sparse(data: Any) -> bool:

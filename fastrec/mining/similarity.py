@@ -206,6 +206,10 @@ def strongest(block: Block, n: int, n_columns: int) -> Csr:
     return as_graph(top_n(only_positive(block), filters, int(min(n, n_columns))), n_columns)
 
 
+def as_dense(block: Block, n_columns: int) -> Array:
+    return block.to_dense() if isinstance(block, Csr) else block[:, :n_columns]
+
+
 def as_sparse(block: Block, n_columns: int) -> Csr:
     if isinstance(block, Csr):
         return block

@@ -38,7 +38,7 @@ class ALS(FactorModel):
     regularization_: float = fitted("float64")
 
     def _fit(self, ratings: Ratings) -> None:
-        self.regularization_ = self.regularization or ALS_L(self)
+        self.regularization_ = self.regularization or 30.0
         self._train(*self._starts(), self.n_epochs)
 
     def _starts(self) -> tuple[Array, Array]:

@@ -37,6 +37,8 @@ PUBLISHED: dict[str, tuple[str, dict[str, Any]]] = {
     "CF": ("UserKNN", _PLAIN_CF),
     "ICP": ("CategoryCF", {**_PLAIN_CF, "profile": "mean"}),
     "NCF": ("RandomWalkCF", {**_PLAIN_CF, "vote": "count", "power": 1.0}),
+    "BCF": ("BCF", {**_PLAIN_CF, "communities": "first", "cold_start": "none"}),
+    "BCF-attr": ("BCF", {**_PLAIN_CF, "communities": "first", "cold_start": "communities"}),
     "Per-CF": ("UserKNN", _PEARSON_CF),
     "Ck-CF": ("KMeansCF", {**_PEARSON_CF, **_STRICT_CLUSTERS}),
     "CluC-CF": ("CluCCF", _CLUC_CF),

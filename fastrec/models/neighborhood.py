@@ -26,9 +26,10 @@ class Queries(NamedTuple):
 
     ratings: Csr
     selves: Array
+    attributes: Mapping[str, Any] | None = None
 
     def take(self, rows: Array) -> "Queries":
-        return Queries(self.ratings.take_rows(rows), self.selves[rows])
+        return Queries(self.ratings.take_rows(rows), self.selves[rows], self.attributes)
 
 
 class NeighborBase(Model):
@@ -114,10 +115,10 @@ class NeighborBase(Model):
         numerators, denominators = sums[0], sums[1] + self.shrinkage
         has_weight = denominators > 0
         estimates = np.divide(numerators, denominators, out=np.zeros(len(rows)), where=has_weight)
-        if self.center == "mean":
-            return queries.ratings.row_means()[rows] + estimates
         mean, user_biases, item_biases = self._biases_with(queries.ratings)
         baseline = mean + user_biases[rows].astype(float) + item_biases[items]
+        if self.center == "mean":
+            baseline = np.where(queries.ratings.degrees[rows] > 0, queries.ratings.row_means()[rows], baseline)
         if self.center == "none":
             baseline *= np.divide(self.shrinkage, denominators, out=np.ones(len(rows)), where=has_weight)
         return baseline + estimates
@@ -163,7 +164,7 @@ class NeighborBase(Model):
         return self._score_queries(self._known(users))
 
     def _score_history(self, history: Csr, attributes: Mapping[str, Any] | None) -> Scores:
-        return self._score_queries(Queries(history, np.full(1, -1, np.int32)))
+        return self._score_queries(Queries(history, np.full(1, -1, np.int32), attributes))
 
     def _neighbor_part(self, weights: Csr, raters: Csr, item: int) -> tuple[Array, Array, Array]:
         """The neighbours who have an item, with their weights and values."""

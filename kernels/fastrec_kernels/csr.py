@@ -42,6 +42,11 @@ class Csr(NamedTuple):
         span = slice(self.indptr[row], self.indptr[row + 1])
         return self.indices[span], self.values[span]
 
+    def to_dense(self) -> Array:
+        dense = np.zeros((self.n_rows, self.n_columns), np.float32)
+        dense[self.row_of_entries, self.indices] = self.values
+        return dense
+
     def less_by_row(self, amounts: Array) -> "Csr":
         return self.with_values(self.values - np.repeat(amounts, self.degrees))
 
@@ -82,6 +87,20 @@ class Csr(NamedTuple):
         """The entries at which ``mask`` is true."""
         kept = np.flatnonzero(mask)
         return Csr(np.searchsorted(kept, self.indptr), self.indices[kept], self.values[kept], self.n_columns)
+
+    def take_columns(self, columns: Array) -> "Csr":
+        """The submatrix of these rising columns."""
+        places = np.full(self.n_columns, -1, np.int32)
+        places[columns] = np.arange(len(columns))
+        renumbered = take(places, self.indices)
+        return Csr(self.indptr, renumbered, self.values, len(columns)).keep(renumbered >= 0)
+
+    def starts_pair(self) -> Array:
+        """Whether each entry, and the end after the last, differs in row or column from the entry before."""
+        starts = np.ones(len(self.indices) + 1, bool)
+        np.not_equal(self.indices[1:], self.indices[:-1], out=starts[1:-1])
+        starts[self.indptr] = True
+        return starts
 
     def without_empty(self, has_row: Array, has_column: Array) -> "Csr":
         """Renumber without the rows and columns that are false in the masks, which must hold no entry."""
@@ -214,6 +233,11 @@ def group(keys: Array, n_keys: int) -> tuple[Array, Array]:
     return indptr, order
 
 
+def places_of(keys: Array, n_keys: int) -> Csr:
+    """A row for each key, holding the places at which it occurs."""
+    return Csr(*group(keys, n_keys), np.ones(len(keys), np.float32), len(keys))
+
+
 @kernel
 def _scatter(
     indptr: Array, indices: Array, cargo: Array, first: int, last: int, cursors: Array, out: tuple[Array, Array]
@@ -253,6 +277,13 @@ def sort_pairs(rows: Array, columns: Array, n_rows: int, n_columns: int) -> tupl
         by_column, order = group(columns, n_columns)
         rows = take(rows, order)
     return transpose(by_column, rows, order, n_rows)
+
+
+def count_pairs(rows: Array, columns: Array, n_rows: int, n_columns: int) -> Csr:
+    """How often each pair occurs."""
+    indptr, columns, _ = sort_pairs(rows, columns, n_rows, n_columns)
+    starts = np.flatnonzero(Csr(indptr, columns, columns, n_columns).starts_pair())
+    return Csr(starts.searchsorted(indptr), columns[starts[:-1]], np.diff(starts).astype(np.float32), n_columns)
 
 
 @kernel

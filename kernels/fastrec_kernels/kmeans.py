@@ -79,13 +79,6 @@ def _try(rows: Csr, span: Array, trials: Array, trial_norms: Array, norms: Array
         store(out, row * LANES, minimum(squares, splat(nearest[row])))
 
 
-def dense_rows(rows: Csr, chosen: Array) -> Array:
-    picked = rows.take_rows(chosen)
-    result = np.zeros((len(chosen), rows.n_columns), np.float32)
-    result[picked.row_of_entries, picked.indices] = picked.values
-    return result
-
-
 def _parts(rows: Csr, width: int) -> Array:
     work = len(rows.values) * (width + 32) / 8 + rows.n_rows * width
     return balanced_bounds(rows.indptr, 1 if work < _WORK_PER_PART else 2 * math.ceil(work / _WORK_PER_PART))
@@ -105,13 +98,13 @@ def plus_plus(rows: Csr, n_clusters: int, rng: np.random.Generator) -> Array:
 
     chosen, candidates = [], rng.integers(rows.n_rows, size=1)
     for _ in range(n_clusters):
-        trials[:, : len(candidates)], trial_norms[: len(candidates)] = dense_rows(rows, candidates).T, norms[candidates]
+        trials[:, : len(candidates)], trial_norms[: len(candidates)] = rows.take_rows(candidates).to_dense().T, norms[candidates]
         best = np.sum(spread(try_part, len(bounds) - 1), axis=0)[: len(candidates)].argmin()
         chosen.append(candidates[best])
         nearest[:] = distances[:, best]
         weights = np.cumsum(nearest, dtype=np.float64)
         candidates = np.minimum(weights.searchsorted(rng.random(n_trials) * weights[-1], "right"), rows.n_rows - 1)
-    return dense_rows(rows, np.array(chosen))
+    return rows.take_rows(np.array(chosen)).to_dense()
 
 
 def _lay_out(centers: Array, is_dense: bool) -> _Centers:

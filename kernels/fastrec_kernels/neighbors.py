@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from .cooccurrence import Block
-from .csr import Csr, empty_csr, entries, group
+from .csr import Csr, entries
 from .jit import Array, kernel
-from .threads import spread
+from .row_blocks import RowBlock, by_blocks, close_row, open_row
 from .topn import key_of, score_of, select_smallest
 
 
@@ -47,22 +47,18 @@ def _sum_best(weights: Array, raters: Csr, item: int, n_best: int, keys: Array) 
 
 
 @kernel
-def _weigh(dense: Array, sparse: Csr, asked: Csr, items: Array, raters: Csr, keys: Array, out: Array) -> None:
-    """``asked`` lists each row's pairs. Sparse weights are spread over the one row of ``dense`` in turn."""
+def _weigh(block: RowBlock, items: Array, raters: Csr, keys: Array, out: Array) -> None:
     n_best = len(keys) // 3
-    for row in range(len(asked.indptr) - 1):
-        weights = dense[min(row, len(dense) - 1)]
-        for entry in entries(sparse.indptr, row):
-            weights[sparse.indices[entry]] = sparse.values[entry]
-        for place in entries(asked.indptr, row):
-            pair = asked.indices[place]
+    for row in range(len(block.indptr) - 1):
+        weights = block.dense[open_row(block, row)]
+        for place in entries(block.indptr, row):
+            pair = block.order[place]
             item = items[pair]
             if 0 < n_best < raters.indptr[item + 1] - raters.indptr[item]:
                 out[0, pair], out[1, pair] = _sum_best(weights, raters, item, n_best, keys)
             else:
                 out[0, pair], out[1, pair] = _sum_all(weights, raters, item)
-        for entry in entries(sparse.indptr, row):
-            weights[sparse.indices[entry]] = 0
+        close_row(block, row)
 
 
 def weighted_sums(
@@ -75,20 +71,14 @@ def weighted_sums(
 ) -> Array:
     """Σ w(u, v) r(v, i) and Σ w(u, v) for pairs (u, i), over the v in row i of ``raters``, or the best of them.
 
-    ``weights`` gives the non-negative w for a block of u. Each u is asked for once.
+    ``weights`` gives the non-negative w for a block of u.
     """
-    users, items = pairs
-    indptr, order = group(users, int(users.max()) + 1)
-    distinct = np.flatnonzero(np.diff(indptr)).astype(np.int32)
-    indptr, out = np.append(indptr[distinct], len(users)), np.empty((2, len(users)))
+    (users, items), out = pairs, np.empty((2, len(pairs[0])))
     n_keys = 3 * n_best if n_best and n_best < raters.n_columns else 0
 
-    def weigh(start: int, stop: int) -> None:
-        block, none = weights(distinct[start:stop]), empty_csr(stop - start, 0)
-        dense, sparse = (np.zeros((1, block.n_columns), np.float32), block) if isinstance(block, Csr) else (block, none)
-        asked = none._replace(indptr=indptr[start : stop + 1], indices=order)
-        _weigh(dense, sparse, asked, items, raters, np.empty(n_keys, np.int64), out)
-        advance(indptr[stop] - indptr[start])
+    def weigh(block: RowBlock, _: Array) -> None:
+        _weigh(block, items, raters, np.empty(n_keys, np.int64), out)
+        advance(block.indptr[-1] - block.indptr[0])
 
-    spread(weigh, len(distinct), block_size)
+    by_blocks(weights, block_size, users, weigh)
     return out
