@@ -6,48 +6,104 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fastrec import datasets as datasets
     from fastrec import split as split
+    from fastrec.data.baskets import Baskets as Baskets
+    from fastrec.data.ratings import Ratings as Ratings
+    from fastrec.data.readers import read_attributes as read_attributes
+    from fastrec.data.readers import read_ratings as read_ratings
+    from fastrec.data.tag_files import read_baskets as read_baskets
+    from fastrec.data.tag_files import read_tags as read_tags
+    from fastrec.data.tags import Tags as Tags
+    from fastrec.data.writers import write_table as write_table
+    from fastrec.evaluation.compare import compare as compare
+    from fastrec.evaluation.metrics import evaluate as evaluate
+    from fastrec.evaluation.scale import scale as scale
+    from fastrec.evaluation.significance import significance as significance
+    from fastrec.evaluation.tune import tune as tune
+    from fastrec.mining.clustering import kmeans as kmeans
+    from fastrec.mining.communities import link_communities as link_communities
+    from fastrec.mining.itemsets import association_rules as association_rules
+    from fastrec.mining.itemsets import frequent_itemsets as frequent_itemsets
+    from fastrec.mining.pairwise import nearest_neighbors as nearest_neighbors
+    from fastrec.mining.pairwise import pairwise_euclidean as pairwise_euclidean
+    from fastrec.mining.profiles import genre_profiles as genre_profiles
+    from fastrec.mining.similarity import PairStats as PairStats
+    from fastrec.models.als import ALS as ALS
+    from fastrec.models.atrecom import ATRecom as ATRecom
+    from fastrec.models.base import Model as Model
+    from fastrec.models.baselines import Bias as Bias
+    from fastrec.models.baselines import Popular as Popular
+    from fastrec.models.bcf import BCF as BCF
+    from fastrec.models.catalog import load as load
+    from fastrec.models.catalog import published as published
+    from fastrec.models.clustered import CluCCF as CluCCF
+    from fastrec.models.clustered import KMeansCF as KMeansCF
+    from fastrec.models.ease import EASE as EASE
+    from fastrec.models.estimator import fitted as fitted
+    from fastrec.models.item_knn import ItemKNN as ItemKNN
+    from fastrec.models.klfm import KLFM as KLFM
+    from fastrec.models.lfm import LFM as LFM
+    from fastrec.models.tag_base import PopularTags as PopularTags
+    from fastrec.models.tag_base import TagModel as TagModel
+    from fastrec.models.tag_graphs import HeatDiffusion as HeatDiffusion
+    from fastrec.models.tag_graphs import KatzBM25 as KatzBM25
+    from fastrec.models.tag_graphs import TagNetworkDiffusion as TagNetworkDiffusion
+    from fastrec.models.user_knn import CategoryCF as CategoryCF
+    from fastrec.models.user_knn import RandomWalkCF as RandomWalkCF
+    from fastrec.models.user_knn import UserKNN as UserKNN
 
 __version__ = "0.1.0"
 
 _EXPORTS = {
+    "data.baskets": ["Baskets"],
     "data.ratings": ["Ratings"],
     "data.readers": ["read_attributes", "read_ratings"],
-    "evaluation.compare": ["compare"],
+    "data.tag_files": ["read_baskets", "read_tags"],
+    "data.tags": ["Tags"],
     "data.writers": ["write_table"],
+    "evaluation.compare": ["compare"],
+    "evaluation.metrics": ["evaluate"],
+    "evaluation.scale": ["scale"],
     "evaluation.significance": ["significance"],
     "evaluation.tune": ["tune"],
-    "evaluation.metrics": ["evaluate"],
-    "models.base": ["Model"],
-    "models.baselines": ["Bias", "Popular"],
-    "models.catalog": ["load", "published"],
+    "mining.clustering": ["kmeans"],
+    "mining.communities": ["link_communities"],
+    "mining.itemsets": ["association_rules", "frequent_itemsets"],
     "mining.pairwise": ["nearest_neighbors", "pairwise_euclidean"],
+    "mining.profiles": ["genre_profiles"],
     "mining.similarity": ["PairStats"],
     "models.als": ["ALS"],
+    "models.atrecom": ["ATRecom"],
+    "models.base": ["Model"],
+    "models.baselines": ["Bias", "Popular"],
+    "models.bcf": ["BCF"],
+    "models.catalog": ["load", "published"],
     "models.clustered": ["CluCCF", "KMeansCF"],
     "models.ease": ["EASE"],
-    "models.item_knn": ["ItemKNN"],
-    "models.user_knn": ["CategoryCF", "RandomWalkCF", "UserKNN"],
-    "mining.communities": ["link_communities"],
-    "mining.profiles": ["genre_profiles"],
-    "models.bcf": ["BCF"],
-    "models.lfm": ["LFM"],
-    "models.klfm": ["KLFM"],
     "models.estimator": ["fitted"],
-    "mining.clustering": ["kmeans"],
+    "models.item_knn": ["ItemKNN"],
+    "models.klfm": ["KLFM"],
+    "models.lfm": ["LFM"],
+    "models.tag_base": ["PopularTags", "TagModel"],
+    "models.tag_graphs": ["HeatDiffusion", "KatzBM25", "TagNetworkDiffusion"],
+    "models.user_knn": ["CategoryCF", "RandomWalkCF", "UserKNN"],
 }
-MODELS = ("LFM", "KLFM", "BCF", "CluCCF", "UserKNN", "KMeansCF", "CategoryCF", "RandomWalkCF", "ItemKNN", "EASE", "ALS", "Bias", "Popular")
+MODELS = (
+    *("Popular", "Bias", "LFM", "KLFM", "ALS", "EASE", "ItemKNN"),
+    *("UserKNN", "CategoryCF", "RandomWalkCF", "KMeansCF", "CluCCF", "BCF"),
+    *("PopularTags", "ATRecom", "KatzBM25", "HeatDiffusion", "TagNetworkDiffusion"),
+)
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = ["datasets", "split", *_MODULE_OF]
 
+if not TYPE_CHECKING:  # a type checker reads the imports above, and so catches a misspelt name
+    __all__ = ["MODELS", "datasets", "split", *_MODULE_OF]
 
-def __getattr__(name: str) -> Any:
-    if name in ("datasets", "split"):
-        return importlib.import_module(f"fastrec.{name}")
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module 'fastrec' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f"fastrec.{_MODULE_OF[name]}"), name)
-    return globals()[name]
+    def __getattr__(name: str) -> Any:
+        if name in ("datasets", "split"):
+            return importlib.import_module(f"fastrec.{name}")
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'fastrec' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"fastrec.{_MODULE_OF[name]}"), name)
+        return globals()[name]
 
-
-def __dir__() -> list[str]:
-    return sorted(__all__)
+    def __dir__() -> list[str]:
+        return sorted(__all__)

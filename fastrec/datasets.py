@@ -15,9 +15,11 @@ from fastrec._checks import checked, unknown_name
 from fastrec.data.download import ARCHIVES, locate
 from fastrec.data.ratings import Ratings
 from fastrec.data.readers import read_ratings
-from fastrec.data.synthetic import synthetic
+from fastrec.data.synthetic import synthetic, synthetic_tags
+from fastrec.data.tag_files import read_tags
+from fastrec.data.tags import Tags
 
-__all__ = ["NAMES", "load", "load_splits", "synthetic"]
+__all__ = ["NAMES", "load", "load_splits", "load_tags", "synthetic", "synthetic_tags"]
 
 NAMES = tuple(ARCHIVES)
 _ML_1M_OCCUPATIONS = (
@@ -83,6 +85,15 @@ def load(name: str) -> Ratings:
         return read_ratings(folder / "user_artists.dat", item_attributes=artists["name"].to_frame("title"))
     movies = _movies(folder / "movies.csv", sep=",", header=0, quoting=csv.QUOTE_MINIMAL, encoding="utf-8")
     return read_ratings(folder / "ratings.csv", item_attributes=movies)
+
+
+def load_tags(name: str) -> Tags:
+    """The tag assignments of ``lastfm-2k``, or of a MovieLens set from ``ml-10m`` on, found as by ``load``."""
+    if str(name).lower() in ("ml-100k", "ml-1m"):
+        raise ValueError(f"{name} has no tags; {', '.join(NAMES[2:])} have")
+    name, folder = _folder(name)
+    files = {"lastfm-2k": "user_taggedartists-timestamps.dat", "ml-10m": "tags.dat"}
+    return read_tags(folder / files.get(name, "tags.csv"))
 
 
 @checked

@@ -49,11 +49,13 @@ def panels(path: PathLike, n_panels: int = 1, size: tuple[float, float] = (4.6, 
 
 def log_axes(axes: Any, which: str = "xy") -> None:
     """Logarithmic axes with plain labels, since the usual ones are formulas."""
-    from matplotlib.ticker import FuncFormatter, NullFormatter
+    from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
     for name in which:
         axes.set(**{f"{name}scale": "log"})
         axis = getattr(axes, f"{name}axis")
+        low, high = axis.get_view_interval()
+        axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 3) if name == "x" else (1, 2, 5)))
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
         axis.set_minor_formatter(NullFormatter())
 
@@ -68,3 +70,18 @@ def comparison(results: pd.DataFrame, path: PathLike) -> None:
             axes.errorbar(means, means.index.astype(str), xerr=groups[name].std()[means.index].fillna(0), fmt="o")
             axes.set_title(f"{name} ({'higher' if name in ('precision', 'ndcg') else 'lower'} is better)")
             axes.margins(y=0.15)
+
+
+def scaling(results: pd.DataFrame, path: PathLike) -> None:
+    """Log-log curves of a sweep's time and memory against the number of ratings."""
+    titles = {"fit_seconds": "fit (s)", "recommend_seconds": "top 10 for everyone (s)", "peak_gb": "peak memory (GB)"}
+    with panels(path, 3, (4.4, 4.2)) as all_axes:
+        for number, ((model, count), points) in enumerate(results.groupby(["model", "threads"], sort=False)):
+            label = f"{model}, {count} threads" if results["threads"].nunique() > 1 else str(model)
+            for axes, name in zip(all_axes, titles, strict=True):
+                shown = points[points["status"] == "ok"] if name == "peak_gb" else points
+                axes.plot(shown["ratings"], shown[name], ("o-", "s--", "^:")[number // 10 % 3], label=label, markersize=3)
+        for axes, title in zip(all_axes, titles.values(), strict=True):
+            axes.set(title=title, xlabel="ratings")
+            log_axes(axes)
+        all_axes[0].figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside right center")

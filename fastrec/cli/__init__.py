@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from fastrec import __version__
-from fastrec.cli import compare, fit, predict, recommend, tune
+from fastrec.cli import communities, compare, fit, predict, recommend, rules, scale, tags, tune
 from fastrec.cli.output import printable
 
 _COLUMN_KEYWORDS = r"\b(user|item|rating|time|tag|basket)=(False|'[^']*')?"
@@ -43,7 +43,7 @@ def cli() -> None:
     """
 
 
-for _module in (compare, fit, predict, recommend, tune):
+for _module in (compare, fit, predict, recommend, tags, rules, communities, tune, scale):
     cli.add_command(_module.command)
 
 

@@ -32,7 +32,7 @@ from fastrec_kernels.threads import spread
 
 # Rarer separators first: a file with semicolons may have commas in every line, but hardly the reverse.
 _SEPARATORS = ("\t", "::", ";", "|", ",", " ")
-_UNIT_SEPARATOR = chr(text.UNIT_SEPARATOR)
+_UNIT_SEPARATOR = "\x1f"  # stands in for "::", since both parsers take one character
 _SAMPLE_BYTES = 1 << 16
 _SAMPLE_LINES = 100
 _MAX_TITLE_LINES = 20
@@ -123,7 +123,7 @@ def _starts_with_header(rows: list[list[str]]) -> bool:
 
 
 def _sniff(data: Any, roles: Mapping[str, Column], options: TextOptions) -> _Layout:
-    sample = codecs.getincrementaldecoder("utf-8")().decode(data[: min(_SAMPLE_BYTES, len(data))].to_pybytes())
+    sample = codecs.getincrementaldecoder("utf-8")().decode(_head(data))
     if "\0" in sample:
         raise UnicodeError
     lines = list(itertools.islice(io.StringIO(sample, newline=""), _SAMPLE_LINES + 1))
@@ -180,29 +180,39 @@ def _as_array(buffer: Any, dtype: type) -> Array:
     return np.frombuffer(memoryview(buffer or b"").toreadonly(), dtype)
 
 
+def _head(data: Any) -> bytes:
+    return data[: min(_SAMPLE_BYTES, len(data))].to_pybytes()
+
+
+def _parse_numeric(data: Any, layout: _Layout, rating: int, options: TextOptions) -> list[Array] | None:
+    """Large rating files hold nothing but plain numbers, which a kernel reads several times faster than Arrow."""
+    point_may_group = layout.separator == ";" or options.decimal == ","
+    width = len(layout.names or layout.rows[0])
+    if options.ids == "string" or point_may_group or width > 8 or not all(map(_NUMBER.fullmatch, layout.rows[0])):
+        return None
+    return text.parse_lines(_as_array(data, np.uint8), layout.separator.encode(), width, rating)
+
+
 def _parse(data: Any, layout: _Layout, wanted: list[int]) -> pa.Table:
     width, separator, quote = len(layout.names or layout.rows[0]), layout.separator, '"'
-    head = data[: min(_SAMPLE_BYTES, len(data))].to_pybytes()
-    data = data[sum(map(len, head.splitlines(keepends=True)[: layout.skipped_lines])) :]
+    may_span_lines = separator != "::" and b'"' in _head(data)
     if separator == " ":
         data = re.sub(rb'("[^"\n]*")|^ +| +(?=[ \r\n]|\Z)', rb"\1", data, flags=re.MULTILINE)
     elif separator == "::":
-        wide, data = _as_array(data, np.uint8), pa.allocate_buffer(len(data))
-        text.narrow_double_colons(wide, np.frombuffer(data, np.uint8))
-        separator, quote = _UNIT_SEPARATOR, ""
+        data, separator, quote = data.to_pybytes().replace(b"::", _UNIT_SEPARATOR.encode()), _UNIT_SEPARATOR, ""
     ragged: list[str] = []
 
     def on_ragged_row(row: Any) -> str:
         ragged.extend([row.text] if row.text.strip(f" \t{separator}") else [])
         return "error" if ragged else "skip"
 
-    names, has_quotes = [str(number) for number in range(width)], bool(quote) and b'"' in head
+    names = [str(number) for number in range(width)]
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=names),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, quote_char=quote or False, newlines_in_values=has_quotes, invalid_row_handler=on_ragged_row
+                delimiter=separator, quote_char=quote or False, newlines_in_values=may_span_lines, invalid_row_handler=on_ragged_row
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.binary()), include_columns=[names[n] for n in wanted]
@@ -248,12 +258,15 @@ def _text_column(column: pa.ChunkedArray) -> pd.Series:
     return pd.Series(pd.arrays.ArrowExtensionArray(column))
 
 
-def parse_ids(column: pa.ChunkedArray, kind: str) -> Any:
+def _parse_ids(column: pa.ChunkedArray, separator: str, kind: str) -> Any:
     """Integers if every value is a plain integer, of any size, and otherwise strings."""
     if kind == "auto" and (plain := _plain_integers(column)) is not None:
         return plain
     if kind == "auto" and _all_match(column, "0|-?[1-9][0-9]{0,99}"):
         return np.array([int(value) for value in column.to_pylist()], object)
+    for value in column.filter(pc.match_substring(column, "\n")).to_pylist():
+        if separator in value.partition("\n")[2]:
+            raise ValueError(f"The value {value[:40]!r} runs over several rows; a quote is left open")
     return _text_column(column)
 
 
@@ -278,10 +291,7 @@ def _numbers(column: pa.ChunkedArray, layout: _Layout, decimal: str | None) -> A
 def _convert(column: pa.ChunkedArray, role: str | None, layout: _Layout, options: TextOptions) -> Any:
     """A column of text as its role needs it. One without a role is an attribute: numbers or text."""
     if role is not None and role not in OPTIONAL:
-        if (broken := pc.index(pc.match_substring(column, "\n"), True).as_py()) >= 0:
-            if any(layout.separator in line for line in column[broken].as_py().split("\n")[1:]):
-                raise ValueError(f"The {role} in row {broken} runs over several rows; a quote is left open")
-        return parse_ids(column, options.ids)
+        return _parse_ids(column, layout.separator, options.ids)
     is_blank = pc.equal(column, "")
     if role is not None or _all_match(column, r"(-?(0|[1-9]\d*)([.,]\d+)*)?|NA|N/A|NaN|nan|null"):
         try:
@@ -316,9 +326,13 @@ def read_columns(
     wanted = [*found.items(), *((names[number], number) for number in spare if others and names[number])]
     if len(dict(wanted)) < len(wanted):
         raise ValueError(f"Two columns have the same name, among {names}")
-    table = _parse(data, layout, [number for _, number in wanted])
     # People type spaces around values. A program that quotes its text, as our writer does, means them.
     quotes_text = data[:1].to_pybytes() == b'"' and layout.names is not None
+    if layout.skipped_lines:
+        data = data[sum(map(len, _head(data).splitlines(keepends=True)[: layout.skipped_lines])) :]
+    if columns := _parse_numeric(data, layout, found.get("rating", -1), options):
+        return {name: columns[number] for name, number in wanted}
+    table = _parse(data, layout, [number for _, number in wanted])
     del data
 
     raw = dict(zip(dict(wanted), table.columns, strict=True))
@@ -337,3 +351,36 @@ def read_columns(
         plain = _plain_integers(column) if name in numeric else None
         done[name] = _convert(column, name if name in found else None, layout, options) if plain is None else plain
     return {name: done[name] for name in raw}
+
+
+def first_line(path: Path, encoding: str) -> str:
+    with pa.input_stream(path) as stream:
+        sample = codecs.getincrementaldecoder(encoding)().decode(stream.read(_SAMPLE_BYTES))
+    return "".join(sample.lstrip("\ufeff\r\n").splitlines()[:1])
+
+
+def read_lists(path: Path, roles: Mapping[str, Column], options: TextOptions) -> tuple[Array, Any] | None:
+    """A file with any number of values a line, as offsets and values; or None if a header names the roles."""
+    lines = io.StringIO(str(read_utf8(path, options.encoding), "utf-8"), newline="").readlines()
+    sample = "".join(lines[:_SAMPLE_LINES]).strip(" \t\r\n")
+    if "\0" in sample:
+        raise UnicodeError
+    counts = {mark: sum(mark in line for line in sample.splitlines()) for mark in _SEPARATORS[:-1]}
+    separator = options.sep or (max(counts, key=counts.__getitem__) if any(counts.values()) else " ")
+    rows = [row for _, row in _split_lines(lines, separator)]
+    if options.header is not False and any(_names_roles(row, roles) for row in rows[:_MAX_TITLE_LINES]):
+        return None
+    rows = [list(filter(None, row)) for row in rows]  # a spreadsheet pads short rows with separators
+    if options.header is None and len(rows) > 1 and _looks_like_heading(rows):
+        raise ValueError(f"Cannot tell whether {rows[0][:5]} is a basket; pass header=True or header=False")
+    if not (rows := rows[bool(options.header) :]):
+        raise ValueError("The file is empty")
+    values = pa.chunked_array([pa.array(list(itertools.chain.from_iterable(rows)), pa.string())])
+    return offsets(np.array([len(row) for row in rows])), _parse_ids(values, separator, options.ids)
+
+
+def _looks_like_heading(rows: list[list[str]]) -> bool:
+    """Whether the first row is words above numbers, or names like item1, item2."""
+    if all(re.fullmatch(r"(?i)(item|product|col(umn)?)s?[ _(]*(\d*|s\))", value) for value in rows[0]):
+        return not any(rows[0][0] in row for row in rows[1:])
+    return not all(map(_is_figure, rows[0])) and all(map(_is_figure, itertools.chain(*rows[2:_SAMPLE_LINES], rows[-1])))

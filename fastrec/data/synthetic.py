@@ -10,6 +10,7 @@ from fastrec._runtime import require_memory
 from fastrec.data.ids import Ids
 from fastrec.data.interactions import MAX_ROWS
 from fastrec.data.ratings import Ratings
+from fastrec.data.tags import Tags
 from fastrec_kernels.csr import Csr, offsets, transpose
 from fastrec_kernels.jit import Array
 from fastrec_kernels.products import pair_dots
@@ -142,3 +143,28 @@ def synthetic(shape: Any = "ml-100k", *, random_state: Seed = 0) -> Ratings:
     ratings.user_attributes = pd.DataFrame(_describe_users(rng, tastes), users.index)
     ratings.item_attributes = pd.DataFrame(_describe_items(tastes), items.index)
     return ratings
+
+
+@checked
+def synthetic_tags(shape: Any = "ml-100k", *, random_state: Seed = 0) -> Tags:
+    """Tags on the items that the users of ``synthetic`` give 5 stars. Each tag is a genre and a number.
+
+    Genres come from the item. Numbers are skewed: half follow the item, and half the user's habits.
+
+    >>> synthetic_tags((200, 100, 5_000)).n_items <= 100
+    True
+    """
+    ratings, rng = synthetic(shape, random_state=random_state), np.random.default_rng(random_state)
+    matrix, genres = ratings.matrix, ratings.item_attributes["genres"]  # type: ignore[index]
+    posts = np.flatnonzero(matrix.values == matrix.values.max())
+    posts = np.repeat(posts, rng.integers(1, 5, len(posts)))
+    users, items, counts = matrix.row_of_entries[posts], matrix.indices[posts], genres.map(len).to_numpy()
+    genre = GENRES.searchsorted(np.concatenate(genres.tolist()))[offsets(counts)[items] + rng.integers(counts[items])]
+    n_words = max(4, int(len(posts) ** 0.5 / 3))
+    owners = np.where(rng.random(len(posts)) < 0.5, users, ratings.n_users + items)
+    favourites = (n_words ** rng.random((ratings.n_users + ratings.n_items, 3))).astype(int)
+    names = np.array([f"{name.lower()}-{word}" for name in GENRES for word in range(n_words)], object)
+    words = genre * n_words + favourites[owners, rng.integers(3, size=len(posts))]
+    kept = np.unique(posts * len(names) + words, return_index=True)[1]
+    columns = {"user": users[kept] + 1, "item": items[kept] + 1, "tag": names[words[kept]]}
+    return Tags({**columns, "time": 30 * _YEAR + ratings.times[posts[kept]] % _YEAR})  # type: ignore[index]

@@ -32,7 +32,7 @@ class _Folds:
         return latest[1]
 
 
-def _named(models: Any) -> dict[str, Ranker]:
+def named_models(models: Any) -> dict[str, Ranker]:
     if not isinstance(models, Mapping):
         listed = list(models) if isinstance(models, list | tuple) else [models]
         models = {repr(model): model for model in listed}
@@ -83,7 +83,7 @@ def compare(
     >>> compare([fr.Bias(), fr.Popular()], fr.datasets.synthetic(), splits=2)["model"].tolist()
     ['Bias()', 'Bias()', 'Popular()', 'Popular()']
     """
-    named = _named(models)
+    named = named_models(models)
     pairs = _pairs(next(iter(named.values())), data, splits, random_state)
     tasks = [(fold, name) for fold in range(len(pairs)) for name in named]
     frames = run_jobs(_fit_and_evaluate, (pairs, named, options), tasks, n_jobs, "Comparing")

@@ -1,16 +1,16 @@
 """How well a fitted model does on held-out data."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, overload
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fastrec._checks import Count, check, unknown_name
-from fastrec.data.ids import Ids
 from fastrec.data.ratings import Ratings
 from fastrec.models.base import Model
 from fastrec.models.ranker import Ranker
+from fastrec.models.tag_base import TagModel
 from fastrec_kernels.csr import Csr, take
 from fastrec_kernels.jit import Array
 from fastrec_kernels.metrics import tally_hits
@@ -28,53 +28,66 @@ def check_metrics(metrics: str | Sequence[str]) -> list[str]:
     return names
 
 
+class _Lists(NamedTuple):
+    """Ranked lists, each with its row of ``relevant`` and its test user."""
+
+    ranking: Ranking
+    relevant: Csr
+    rows: Array
+    users: Array
+
+
+def _mean_by(users: Array, values: Array, n_users: int) -> Array:
+    counts = np.bincount(users, minlength=n_users)
+    return np.bincount(users, values, n_users) / np.where(counts, counts, np.nan)
+
+
 def _rating_errors(model: Model, test: Ratings, per_user: bool) -> dict[str, Any]:
     matrix = test.matrix
     users = np.repeat(model.user_ids_.positions(test.user_ids), matrix.degrees)
     errors = model._predict(users, take(model.item_ids_.positions(test.item_ids), matrix.indices)) - matrix.values
     if not per_user:
         return {"rmse": np.sqrt(np.square(errors).mean()), "mae": np.abs(errors).mean()}
-    rows, counts = matrix.row_of_entries, np.where(matrix.degrees > 0, matrix.degrees, np.nan)
-    return {
-        "rmse": np.sqrt(np.bincount(rows, errors**2, len(counts)) / counts),
-        "mae": np.bincount(rows, np.abs(errors), len(counts)) / counts,
-    }
+    squares, sizes = (_mean_by(matrix.row_of_entries, values, test.n_users) for values in (errors**2, np.abs(errors)))
+    return {"rmse": np.sqrt(squares), "mae": sizes}
 
 
-def list_metrics(ranking: Ranking, rows: Array, relevant: Csr, n: int) -> dict[str, Array]:
-    """The metrics of each list against its row of ``relevant``, which must not be empty."""
-    counts = relevant.degrees[rows]
+def _rank_test_users(model: Ranker, test: Any, n: int, relevant: float | None, exclude_seen: bool) -> _Lists:
+    wanted = model._relevant(test, relevant, exclude_seen)
+    rows = np.flatnonzero(wanted.degrees)
+    if not len(rows):
+        raise ValueError("Nothing in the test data is relevant" + ("" if relevant is None else "; lower relevant="))
+    positions = model.user_ids_.positions(test.user_ids)[rows]
+    return _Lists(model._rank_users(positions, n, model._user_filters(positions, exclude_seen)), wanted, rows, rows)
+
+
+def _rank_test_posts(model: Ranker, test: Any, n: int) -> _Lists:
+    if not isinstance(model, TagModel):
+        raise ValueError("per_post is for tag models")
+    return _Lists(*model._rank_posts(test, n), np.arange(len(test.matrix.indices)), test.matrix.row_of_entries)
+
+
+def _ranking_metrics(model: Ranker, lists: _Lists, n: int, n_users: int | None) -> dict[str, Any]:
+    """Means over all lists or, given the number of test users, over each user's."""
+    counts = lists.relevant.degrees[lists.rows]
     possible = np.minimum(counts, min(n, counts.max()))
-    discounts = 1 / np.log2(np.arange(max(possible.max(), ranking.columns.shape[1])) + 2)
-    hits, gain, precisions = tally_hits(ranking.columns, rows, relevant, discounts)
-    return {
+    discounts = 1 / np.log2(np.arange(max(possible.max(), lists.ranking.columns.shape[1])) + 2)
+    hits, gain, precisions = tally_hits(lists.ranking.columns, lists.rows, lists.relevant, discounts)
+    metrics = {
         "precision": hits / n,
         "recall": hits / counts,
         "ndcg": gain / discounts.cumsum()[possible - 1],
         "map": precisions / possible,
     }
-
-
-def _ranking_metrics(model: Ranker, users: Ids, relevant: Csr, n: int, exclude_seen: bool, per_user: bool) -> dict:
-    rows = np.flatnonzero(relevant.degrees)
-    if not len(rows):
-        raise ValueError("Nothing in the test data is relevant; lower relevant=, or ask only for metrics=['rmse']")
-    positions = model.user_ids_.positions(users)[rows]
-    ranking = model._rank_users(positions, n, model._user_filters(positions, exclude_seen))
-    metrics = list_metrics(ranking, rows, relevant, n)
-    if per_user:
-        return {name: pd.Series(values, rows).reindex(range(len(users))).to_numpy() for name, values in metrics.items()}
+    if n_users:
+        return {name: _mean_by(lists.users, values, n_users) for name, values in metrics.items()}
     is_listed = np.zeros(len(model._targets) + 1, bool)
-    is_listed[ranking.columns] = True
+    is_listed[lists.ranking.columns] = True
     coverage = np.count_nonzero(is_listed[:-1]) / np.count_nonzero(model._popularity)
     return {**{name: values.mean() for name, values in metrics.items()}, "coverage": coverage}
 
 
-@overload
-def evaluate(model: Ranker, test: Any, *, per_user: Literal[False] = False, **options: Any) -> dict[str, float]: ...
-@overload
-def evaluate(model: Ranker, test: Any, *, per_user: Literal[True], **options: Any) -> pd.DataFrame: ...
-def evaluate(  # type: ignore[misc]
+def evaluate(
     model: Any,
     test: Any,
     *,
@@ -82,13 +95,17 @@ def evaluate(  # type: ignore[misc]
     relevant: float | None = None,
     metrics: str | Sequence[str] | None = None,
     exclude_seen: bool = True,
+    per_post: bool = False,
     per_user: bool = False,
-) -> dict[str, float] | pd.DataFrame:
+) -> Any:
     """``rmse`` and ``mae`` where the model rates, and ``precision``, ``recall``, ``ndcg``, ``map`` and ``coverage``.
 
     The model ranks all training items that a user has not seen. A test rating of at least ``relevant``
     (by default, any) is relevant. Ranking metrics at ``n`` average over the users with a relevant item.
     ``metrics`` computes only those named. ``per_user`` gives a frame with a row for each test user.
+
+    For a tag model, the relevant tags are those new to the user, or all with ``exclude_seen=False``.
+    ``per_post`` scores a list for each test post instead, given its user and item.
 
     >>> import fastrec as fr
     >>> train, test = fr.split.random(fr.datasets.synthetic())
@@ -110,8 +127,8 @@ def evaluate(  # type: ignore[misc]
             raise ValueError(f"There is no rmse or mae, because {lacks}")
         results |= _rating_errors(model, test, per_user)  # type: ignore[arg-type]
     if set(names) & set(RANKING):
-        wanted = model._relevant(test, relevant, exclude_seen)
-        results |= _ranking_metrics(model, test.user_ids, wanted, n, exclude_seen, per_user)
+        lists = _rank_test_posts(model, test, n) if per_post else _rank_test_users(model, test, n, relevant, exclude_seen)
+        results |= _ranking_metrics(model, lists, n, test.n_users if per_user else None)
     if not per_user:
         return {name: float(results[name]) for name in names}
     if metrics is not None and "coverage" in names:

@@ -10,10 +10,9 @@ from fastrec_kernels.cooccurrence import Block, Product
 from fastrec_kernels.csr import Csr, as_rows, empty_csr, offsets
 from fastrec_kernels.distances import Distances
 from fastrec_kernels.jit import Array
-from fastrec_kernels.topn import Filters, Ranking, Votes, no_penalty, top_n
+from fastrec_kernels.topn import Filters, Ranking, no_penalty, only_positive, top_n
 
 _TINY = np.float32(1e-30)
-_NO_RESERVE = np.empty(0, np.int32), np.empty(0, np.float32)
 
 
 def cells(block: Block) -> Array:
@@ -177,11 +176,6 @@ class Similarity:
     def of_rows(self, rows: Array) -> Block:
         """For rows of the matrix itself."""
         return self(self.given.take_rows(rows), rows)
-
-
-def only_positive(block: Block) -> Votes:
-    """Scores for lists that end where the positive cells do."""
-    return Votes(block, *_NO_RESERVE)
 
 
 def raise_to(block: Block, power: float) -> None:

@@ -7,13 +7,14 @@ import numpy as np
 from fastrec._checks import Epochs, FactorCount, NonNegative, Positive
 from fastrec._runtime import progress
 from fastrec.data.ratings import Ratings
+from fastrec.mining.weighting import typical_degree
 from fastrec.models.estimator import fitted
 from fastrec.models.factors import FactorModel, UserSystem
 from fastrec_kernels.als import half_step
 from fastrec_kernels.jit import Array
 from fastrec_kernels.simd import pad_rows
 
-_CG_STEPS, _FINAL_CG_STEPS = 2, 6
+_CG_STEPS, _FINAL_CG_STEPS = 3, 6
 
 
 class ALS(FactorModel):
@@ -38,13 +39,19 @@ class ALS(FactorModel):
     regularization_: float = fitted("float64")
 
     def _fit(self, ratings: Ratings) -> None:
-        self.regularization_ = self.regularization or 30.0
+        self.regularization_ = self.regularization or self._automatic_regularization()
         self._train(*self._starts(), self.n_epochs)
+
+    def _automatic_regularization(self) -> float:
+        """λ is where weak directions are cut off. Those of pure noise grow as the root of a typical degree."""
+        items, users = (typical_degree(degrees) for degrees in (self._popularity, self.ratings_.degrees))
+        confidence = float(self._confidences(self.ratings_.values).mean())
+        return (1.5 * items**0.5 + 0.4 * users**0.5) * (1 + confidence) / 4
 
     def _starts(self) -> tuple[Array, Array]:
         self._require_factor_memory()
         items = np.random.default_rng(self.random_state).random((len(self.item_ids_), self.n_factors), np.float32)
-        return np.zeros((len(self.user_ids_), self.n_factors), np.float32), (items - 0.5) * 0.2
+        return np.zeros((len(self.user_ids_), self.n_factors), np.float32), (items - 0.5) * 0.05
 
     def _confidences(self, values: Array) -> Array:
         if self.confidence == "binary":

@@ -10,8 +10,9 @@ import pandas as pd
 from fastrec._checks import Count, checked
 from fastrec.data.ids import Ids, as_column
 from fastrec.data.ratings import Ratings, as_ratings
+from fastrec.data.tags import Tags
 from fastrec.models.estimator import fitted
-from fastrec.models.ranker import Part, Ranker
+from fastrec.models.ranker import Part, Ranker, quick_frame
 from fastrec_kernels import threads
 from fastrec_kernels.biases import Biases, fit_biases, residuals
 from fastrec_kernels.csr import Csr, take
@@ -81,6 +82,8 @@ class Model(Ranker):
 
     @staticmethod
     def _as_data(data: Any) -> Ratings:
+        if isinstance(data, Tags):
+            raise TypeError("Tags need a tag model, such as ATRecom; an item model takes Ratings")
         return data if isinstance(data, Ratings) else Ratings(data)
 
     def _relevant(self, test: Ratings, threshold: float | None, exclude_seen: bool) -> Csr:
@@ -222,4 +225,4 @@ class Model(Ranker):
         positions = self.item_ids_.require(items)
         filters = only_themselves(positions, self._default_penalty)
         rows, columns = self._listing(self._rank(self._score_similar, positions, n, filters), "similar")
-        return pd.DataFrame({"item": self.item_ids_.take(positions[rows]), **columns}, copy=False)
+        return quick_frame({"item": self.item_ids_.take(positions[rows]), **columns})

@@ -5,7 +5,11 @@ from typing import Any
 import fastrec
 from fastrec._checks import unknown_name
 from fastrec._files import PathLike
+from fastrec.data.ratings import Ratings
 from fastrec.models import storage
+
+_EASE_IS_CHEAP_UP_TO = 5000  # items: a second to fit, and a file of 100 MB
+_RATINGS_FOR_FACTORS = 4
 
 _PLAIN_SGD = {
     "n_factors": 45,
@@ -44,6 +48,13 @@ PUBLISHED: dict[str, tuple[str, dict[str, Any]]] = {
     "CluC-CF": ("CluCCF", _CLUC_CF),
     "LFM": ("LFM", {**_PLAIN_SGD, "n_negatives": 1}),
     "K-LFM": ("KLFM", {**_PLAIN_SGD, "classes": "attributes", "cells": "weighted", "n_refinements": 0}),
+    "ATRecom": (
+        "ATRecom",
+        {"min_count": 20, "max_len": 3, "max_consequent": None, "min_users": 1, "combine": "best", "item_weight": 0.0},
+    ),
+    "KatzBM25": ("KatzBM25", {}),
+    "Swallow": ("HeatDiffusion", {}),
+    "MAT": ("TagNetworkDiffusion", {}),
 }
 
 
@@ -68,6 +79,14 @@ def by_name(name: str) -> Any:
     if (plain := name.lower().replace("-", "").replace("_", "")) not in by_lower:
         raise unknown_name("model", name, [*by_lower, *(f"published:{paper}" for paper in PUBLISHED)])
     return getattr(fastrec, by_lower[plain])()
+
+
+def for_top_n(ratings: Ratings) -> Any:
+    """A sound model for lists: the most accurate one while it is cheap, and else one that takes any size."""
+    if ratings.n_items <= _EASE_IS_CHEAP_UP_TO:
+        return fastrec.EASE()
+    # Factors need several ratings an item. In a long tail, direct co-occurrence is all there is.
+    return fastrec.ALS() if len(ratings) >= _RATINGS_FOR_FACTORS * ratings.n_items else fastrec.ItemKNN()
 
 
 def load(path: PathLike) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from fastrec._checks import Count, NonNegative, Positive, Seed, Share
 from fastrec._runtime import progress, require_memory
 from fastrec.data.ratings import Ratings
-from fastrec.mining.similarity import Similarity, cells, for_columns, for_rows, only_positive, raise_to
+from fastrec.mining.similarity import Similarity, cells, for_columns, for_rows, raise_to
 from fastrec.models.estimator import fitted
 from fastrec.models.neighborhood import NeighborModel, Queries
 from fastrec.models.ranker import Part
@@ -18,7 +18,7 @@ from fastrec_kernels.csr import Csr
 from fastrec_kernels.distances import Distances, max_min
 from fastrec_kernels.jit import Array
 from fastrec_kernels.neighbors import weighted_sums
-from fastrec_kernels.topn import Scores
+from fastrec_kernels.topn import Scores, only_positive
 
 
 class ClusteredModel(NeighborModel):

@@ -7,7 +7,7 @@ import numpy as np
 from fastrec._checks import Positive
 from fastrec._runtime import require_memory
 from fastrec.data.ratings import Ratings
-from fastrec.mining.similarity import only_positive
+from fastrec.mining.weighting import typical_degree
 from fastrec.models.base import Model
 from fastrec.models.estimator import fitted
 from fastrec.models.ranker import Part
@@ -17,7 +17,7 @@ from fastrec_kernels.csr import Csr
 from fastrec_kernels.jit import Array
 from fastrec_kernels.products import mirror_upper, sparse_times_dense
 from fastrec_kernels.simd import aligned_zeros, padded
-from fastrec_kernels.topn import Scores
+from fastrec_kernels.topn import Scores, only_positive
 
 MAX_ITEMS = 45_000  # LAPACK's 32-bit builds cannot index a larger square
 _WAY_OUT = "ItemKNN, ALS and LFM take a catalogue of any size."
@@ -53,7 +53,7 @@ class EASE(Model):
             matrix[start:stop, start:] = product(by_item.slice_rows(start, stop), start)[:, start:]  # type: ignore[call-overload]
 
         threads.spread(fill_upper, n, product.block_size)
-        matrix[np.diag_indices(size)] += self.regularization or self._automatic_regularization()
+        matrix[np.diag_indices(size)] += self.regularization or 25 * typical_degree(self._popularity) ** 0.5
         # LAPACK reads the transpose, so our upper triangle is its lower one. Both steps work in place.
         with threads.blas_limit(threads.available()):
             _, failure = lapack.spotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
@@ -63,9 +63,6 @@ class EASE(Model):
         matrix /= -matrix.diagonal().copy()
         np.fill_diagonal(matrix, 0)
         self.weights_ = matrix
-
-    def _automatic_regularization(self) -> float:
-        return EASE_L(self)
 
     def _check_state(self) -> None:
         if len(self.weights_) != padded(len(self.item_ids_)):

@@ -8,7 +8,7 @@ import numpy as np
 from fastrec._checks import Count, NonNegative
 from fastrec.data.ratings import Ratings
 from fastrec.mining.pairwise import similarity_graph
-from fastrec.mining.similarity import Measure, Similarity, only_positive
+from fastrec.mining.similarity import Measure, Similarity
 from fastrec.mining.weighting import bm25
 from fastrec.models.base import Model
 from fastrec.models.estimator import fitted
@@ -16,7 +16,7 @@ from fastrec.models.ranker import Part
 from fastrec_kernels.cooccurrence import Product
 from fastrec_kernels.csr import Csr
 from fastrec_kernels.jit import Array
-from fastrec_kernels.topn import Scores
+from fastrec_kernels.topn import Scores, only_positive
 
 
 class ItemKNN(Model):

@@ -1,7 +1,7 @@
 """The base of every model: it ranks targets, which are items or tags, for users."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -22,6 +22,18 @@ from fastrec_kernels.jit import Array
 from fastrec_kernels.topn import Filters, Ranking, Scores, Votes, no_penalty, top_n
 
 Unknown = Literal["popular", "raise"]
+
+
+@cache
+def _header(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)
+
+
+def quick_frame(columns: dict[str, Any]) -> pd.DataFrame:
+    """Building the index of column names is half the time of a call for one user, so it is kept."""
+    frame = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
+    frame.columns = _header(tuple(columns)).view()
+    return frame
 
 
 class Part(NamedTuple):
@@ -144,7 +156,7 @@ class Ranker(Estimator):
             who = self.user_ids_.take(positions[rows])
         else:
             who = self.user_ids_.same_kind(np.asarray(asked))[rows]
-        return pd.DataFrame({"user": who, **columns}, copy=False)
+        return quick_frame({"user": who, **columns})
 
     def explain(self, user: Any, item: Any) -> pd.DataFrame:
         """What lies behind the score that ``recommend`` gives. The ``contribution`` column adds up to it."""
@@ -214,7 +226,7 @@ class Ranker(Estimator):
     @cached_property
     def _seen_or_nothing(self) -> Csr:
         """``_seen`` with an empty row after the last."""
-        return self._seen._replace(indptr=np.append(self._seen.indptr, self._seen.indptr[-1]))
+        return self._seen.with_empty_row()
 
     def _user_filters(self, users: Array, exclude_seen: bool) -> Filters:
         rows = np.where((users >= 0) & exclude_seen, users, np.int32(len(self.user_ids_)))
@@ -275,7 +287,7 @@ class Ranker(Estimator):
         """One list, as a frame ``target, score, rank``."""
         first = np.zeros(1, np.int32)
         ranking = self._rank(lambda _: scores, first, n, Filters(seen, first, penalty))
-        return pd.DataFrame(self._listing(ranking, self._targets.noun)[1], copy=False)
+        return quick_frame(self._listing(ranking, self._targets.noun)[1])
 
 
 def _rank_batch(shared: tuple[Ranker, Array, int, Filters], batch: Array) -> Ranking:

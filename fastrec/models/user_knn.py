@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastrec._checks import Count, Positive
+from fastrec._checks import Count, NonNegative
 from fastrec.data import attributes
 from fastrec.data.ratings import Ratings
 from fastrec.mining.similarity import PairStats, as_sparse
@@ -48,7 +48,7 @@ class CategoryCF(NeighborModel):
     (1,)
     """
 
-    n_neighbors: Count | None = 200
+    n_neighbors: Count | None = 100
     profile: Literal["sum", "mean"] = "sum"
 
     categories_: Array = fitted("float32", "items", "categories")
@@ -81,8 +81,8 @@ class RandomWalkCF(NeighborBase):
     10
     """
 
-    n_neighbors: Count | None = 200
-    power: Positive = 2.0
+    n_neighbors: Count | None = 150
+    shrinkage: NonNegative = 0.003
 
     def _measure(self) -> str:
         return "walk"

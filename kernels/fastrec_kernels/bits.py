@@ -3,8 +3,10 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.extending import intrinsic
+
+BLOCK_WORDS = 8
 
 
 @intrinsic
@@ -63,3 +65,22 @@ def atomic_advance(_: Any, counters: Any, index: Any, expected: Any) -> Any:
         return builder.extract_value(outcome, 1)
 
     return types.boolean(counters, types.int64, types.int64), emit
+
+
+@intrinsic
+def intersect_block(_: Any, words: Any, left: Any, right: Any, out: Any) -> Any:
+    """Write the AND of two stretches of 8 words to a third, and return its number of bits."""
+    block = ir.VectorType(ir.IntType(64), BLOCK_WORDS)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        a, b, target = (
+            builder.bitcast(_element(context, builder, signature, (args[0], at)), block.as_pointer()) for at in args[1:]
+        )
+        both = builder.and_(builder.load(a, align=8), builder.load(b, align=8))
+        builder.store(both, target, align=8)
+        for name, returns in (("ctpop", block), ("vector.reduce.add", block.element)):
+            kind = ir.FunctionType(returns, [block])
+            both = builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v8i64"), [both])
+        return both
+
+    return types.int64(words, types.int64, types.int64, types.int64), emit

@@ -77,16 +77,22 @@ class Csr(NamedTuple):
     def take_rows(self, rows: Array) -> "Csr":
         if len(rows) and (rows[1:] - rows[:-1] == 1).all():
             return self.slice_rows(rows[0], rows[-1] + 1)
-        starts = self.indptr[rows]
-        lengths = self.indptr[rows + 1] - starts
-        indptr = offsets(lengths)
-        picked = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
+        indptr, picked = stretches(self.indptr[rows], self.indptr[rows + 1])
         return Csr(indptr, self.indices[picked], self.values[picked], self.n_columns)
 
     def keep(self, mask: Array) -> "Csr":
         """The entries at which ``mask`` is true."""
         kept = np.flatnonzero(mask)
         return Csr(np.searchsorted(kept, self.indptr), self.indices[kept], self.values[kept], self.n_columns)
+
+    def with_empty_row(self) -> "Csr":
+        return self._replace(indptr=np.append(self.indptr, self.indptr[-1]))
+
+    def places(self, rows: Array, columns: Array) -> Array:
+        """Where each pair is stored, or -1. A row or column of -1 is nowhere."""
+        out = np.empty(len(rows), np.int64)
+        _find_all(self, rows, columns, out)
+        return out
 
     def take_columns(self, columns: Array) -> "Csr":
         """The submatrix of these rising columns."""
@@ -156,6 +162,12 @@ def offsets(lengths: Array) -> Array:
     return result
 
 
+def stretches(starts: Array, stops: Array) -> tuple[Array, Array]:
+    """The offsets of ranges laid end to end, and all their numbers."""
+    indptr = offsets(stops - starts)
+    return indptr, np.repeat(starts - indptr[:-1], stops - starts) + np.arange(indptr[-1])
+
+
 def balanced_bounds(indptr: Array, n_parts: int) -> Array:
     """Cut the rows into ranges with about as many entries each."""
     bounds = np.searchsorted(indptr, np.arange(n_parts + 1) * indptr[-1] // n_parts)
@@ -192,6 +204,12 @@ def find(matrix: Csr, row: int, column: int) -> int:
     stop = matrix.indptr[row + 1]
     place = search(matrix.indices, matrix.indptr[row], stop, column)
     return place if place < stop and matrix.indices[place] == column else -1
+
+
+@kernel
+def _find_all(matrix: Csr, rows: Array, columns: Array, out: Array) -> None:
+    for pair in range(len(out)):
+        out[pair] = find(matrix, rows[pair], columns[pair]) if rows[pair] >= 0 else -1
 
 
 @kernel

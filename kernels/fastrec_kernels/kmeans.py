@@ -1,6 +1,7 @@
 """Lloyd's k-means with a greedy k-means++ start, for sparse or dense rows."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,9 @@ from .bits import lowest_bit
 from .csr import Csr, balanced_bounds, entries
 from .jit import Array, kernel
 from .products import PANEL, multiply_panel, pack_panels, row_times_dense, row_times_lanes
-from .simd import LANES, aligned_zeros, highest, lanes_above, load, maximum, minimum, padded, splat, store
+from .simd import LANES, aligned_zeros, highest, lanes_above, load, maximum, minimum, padded, splat, store, where_above
 from .threads import spread
 
-_BATCH = 32
 _WORK_PER_PART = 4e6
 
 
@@ -23,14 +23,6 @@ class Clusters(NamedTuple):
     centers: Array
     inertia: float
     n_iter: int
-
-
-class _Centers(NamedTuple):
-    """Centres laid out for a product. The nearest to x is the one with the highest x · c - |c|² / 2."""
-
-    by_column: Array
-    panels: Array
-    offsets: Array
 
 
 @kernel(inline=True)
@@ -46,25 +38,34 @@ def _best(scores: Array, offsets: Array, width: int) -> tuple[int, float]:
 
 
 @kernel
-def _assign(rows: Csr, dense: Array, span: Array, centers: _Centers, room: Array, labels: Array, scores: Array) -> None:
-    zeros = splat(0), splat(0), splat(0), splat(0)
-    for first in range(span[0], span[1], _BATCH):
-        last = min(first + _BATCH, span[1])
-        for panel in range(len(centers.panels)):
-            multiply_panel(dense[first:last], centers.panels, panel, zeros, room, panel * PANEL)
-        for row in range(first, last):
-            if not len(dense):
-                row_times_dense(rows, row, centers.by_column, room[row - first])
-            labels[row], scores[row] = _best(room[row - first], centers.offsets, len(centers.offsets))
+def _assign_sparse(rows: Csr, span: Array, by_column: Array, offsets: Array, room: Array, out: Array) -> None:
+    for row in range(span[0], span[1]):
+        row_times_dense(rows, row, by_column, room)
+        out[0, row], out[1, row] = _best(room, offsets, len(offsets))
 
 
 @kernel
-def _move(rows: Csr, span: Array, before: Array, after: Array, owned: Array, sums: Array) -> None:
-    """Update the sums of the clusters in ``owned`` for the rows that changed cluster."""
-    for row in range(span[0], span[1]):
+def _assign_dense(panels: Array, span: Array, centers: Array, offsets: Array, room: Array, out: Array) -> None:
+    """Here the lanes are rows, so finding their best centres needs no step across lanes."""
+    zeros = splat(0), splat(0), splat(0), splat(0)
+    for panel in range(span[0], span[1]):
+        multiply_panel(centers, panels, panel, zeros, room, 0)
+        for lane in range(0, PANEL, LANES):
+            best, winner = splat(-np.inf), splat(0)
+            for center in range(len(centers)):
+                score = load(room, center * PANEL + lane) + splat(offsets[center])
+                best, winner = maximum(best, score), where_above(score, best, splat(center), winner)
+            store(out, panel * PANEL + lane, winner)
+            store(out, out.shape[1] + panel * PANEL + lane, best)
+
+
+@kernel
+def _move(rows: Csr, before: Array, after: Array, first: int, last: int, sums: Array) -> None:
+    """Update the sums of a range of clusters for the rows that changed cluster."""
+    for row in range(len(before)):
         if before[row] != after[row]:
             for cluster, sign in ((before[row], -1.0), (after[row], 1.0)):
-                if owned[0] <= cluster < owned[1]:
+                if first <= cluster < last:
                     cluster_sums = sums[cluster]
                     for entry in entries(rows.indptr, row):
                         cluster_sums[np.uint32(rows.indices[entry])] += sign * rows.values[entry]
@@ -107,15 +108,27 @@ def plus_plus(rows: Csr, n_clusters: int, rng: np.random.Generator) -> Array:
     return rows.take_rows(np.array(chosen)).to_dense()
 
 
-def _lay_out(centers: Array, is_dense: bool) -> _Centers:
-    n_clusters, n_columns = centers.shape
+def _assigner(rows: Csr, n_clusters: int) -> Callable[[Array], tuple[Array, Array]]:
+    """A function from centres to each row's nearest, which has the highest x · c - |c|² / 2, and that score."""
+    is_dense, bounds = len(rows.values) == rows.n_rows * rows.n_columns, _parts(rows, n_clusters)
+    out = np.empty((2, -(-rows.n_rows // PANEL) * PANEL), np.float32)
     offsets = np.full(padded(n_clusters), -np.inf, np.float32)
-    offsets[:n_clusters] = -0.5 * np.einsum("ij,ij->i", centers, centers)
     if is_dense:
-        return _Centers(np.empty((0, 0), np.float32), pack_panels(centers), offsets)
-    by_column = aligned_zeros(n_columns, len(offsets))
-    by_column[:, :n_clusters] = centers.T
-    return _Centers(by_column, np.empty((0, 0, 0), np.float32), offsets)
+        kind, data, bounds = _assign_dense, pack_panels(rows.values.reshape(rows.n_rows, -1)), -(-bounds // PANEL)
+        laid_out = by_center = aligned_zeros(n_clusters, rows.n_columns)
+    else:
+        kind, data, laid_out = _assign_sparse, rows, aligned_zeros(rows.n_columns, len(offsets))
+        by_center = laid_out[:, :n_clusters].T
+
+    def assign_part(part: int, _: int) -> None:
+        kind(data, bounds[part : part + 2], laid_out, offsets, np.empty((n_clusters, PANEL), np.float32), out)
+
+    def assign(centers: Array) -> tuple[Array, Array]:
+        by_center[:], offsets[:n_clusters] = centers, -0.5 * np.einsum("ij,ij->i", centers, centers)
+        spread(assign_part, len(bounds) - 1)
+        return out[0, : rows.n_rows].astype(np.int32), out[1, : rows.n_rows]
+
+    return assign
 
 
 def _fill_empty(labels: Array, counts: Array, distances: Array) -> None:
@@ -132,33 +145,19 @@ def _fill_empty(labels: Array, counts: Array, distances: Array) -> None:
 
 def lloyd(rows: Csr, centers: Array, max_iter: int, tolerance: float = 0.0) -> Clusters:
     """Refine centres until no row moves, or they shift by less than ``tolerance`` of a column's variance."""
-    n_clusters, is_dense = len(centers), len(rows.values) == rows.n_rows * rows.n_columns
-    dense = rows.values.reshape(rows.n_rows, -1) if is_dense else np.empty((0, 0), np.float32)
-    norms, bounds = rows.row_norms(), _parts(rows, n_clusters)
-    labels, scores = np.full(rows.n_rows, -1, np.int32), np.empty(rows.n_rows, np.float32)
-    centers, sums = centers.astype(np.float64), np.zeros(centers.shape)
-
-    def assign() -> Array:
-        laid_out, nearest = _lay_out(centers, is_dense), np.empty_like(labels)
-
-        def assign_part(part: int, _: int) -> None:
-            room = np.empty((_BATCH, n_clusters + PANEL), np.float32)
-            _assign(rows, dense, bounds[part : part + 2], laid_out, room, nearest, scores)
-
-        spread(assign_part, len(bounds) - 1)
-        return nearest
+    n_clusters, norms, assign = len(centers), rows.row_norms(), _assigner(rows, len(centers))
+    labels, centers, sums = np.full(rows.n_rows, -1, np.int32), centers.astype(np.float64), np.zeros(centers.shape)
 
     def move_to(nearest: Array) -> int:
         """After the first rounds few rows move, so updating the sums is far cheaper than redoing them."""
         n_moved = np.count_nonzero(nearest != labels)
-        n_shares = 1 if n_moved * len(rows.values) < 200_000 * rows.n_rows else min(4, n_clusters)
-        shares = np.arange(n_shares + 1) * n_clusters // n_shares
-        spread(lambda a, b: _move(rows, bounds[[0, -1]], labels, nearest, shares[a : b + 1], sums), n_shares)
+        share = n_clusters if n_moved * len(rows.values) < 200_000 * rows.n_rows else -(-n_clusters // 4)
+        spread(lambda first, last: _move(rows, labels, nearest, first, last, sums), n_clusters, share)
         labels[:] = nearest
         return int(n_moved)
 
     for n_iter in range(1, max_iter + 1):  # noqa: B007 (returned)
-        nearest = assign()
+        nearest, scores = assign(centers)
         counts = np.bincount(nearest, minlength=n_clusters)
         if not counts.all():
             _fill_empty(nearest, counts, norms * (1 - 1e-6) - 2 * scores)
@@ -169,7 +168,7 @@ def lloyd(rows: Csr, centers: Array, max_iter: int, tolerance: float = 0.0) -> C
         if n_iter == 1:
             variance = (norms.mean() - np.square(sums.sum(axis=0) / rows.n_rows).sum()) / rows.n_columns
         if shift <= tolerance * variance or n_iter == max_iter:
-            move_to(assign())
+            move_to(assign(centers)[0])
             break
     counts = np.bincount(labels, minlength=n_clusters)
     inertia = norms.sum() + np.einsum("ij,ij->", centers, counts[:, None] * centers - 2 * sums)

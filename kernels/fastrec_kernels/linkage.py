@@ -11,7 +11,7 @@ The band only saves time; any band gives the same forest weights. Similarities a
 integers below 2²⁵, so equal fractions are equal floats and unequal ones keep their order.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +21,10 @@ from .cooccurrence import Product
 from .csr import Csr, entries, group, take, transpose
 from .jit import Array, kernel
 from .row_blocks import RowBlock, by_blocks, close_row, open_row, split_block
+from .simd import LANES, lanes_above, load, pad_rows, splat
 from .threads import spread
 
-_BAND_PAIRS_PER_EDGE = 1.0
+_BAND_PAIRS_PER_EDGE = 2
 _SAMPLED_ROWS = 64
 _WORD = 64
 _CHUNK = 1 << 22  # serial passes return to Python this often, for Ctrl-C
@@ -38,6 +39,9 @@ class Links(NamedTuple):
 
     def take(self, order: Array) -> "Links":
         return Links(*(take(part, order) for part in self))
+
+    def keep(self, mask: Array) -> "Links":
+        return Links(*(part[mask] for part in self))
 
 
 def _joined(parts: list[Links]) -> Links:
@@ -74,9 +78,15 @@ def _unite(parents: Array, a: int, b: int) -> int:
 
 
 @kernel(inline=True)
+def _screen_of(similarity: float) -> float:
+    """What overlap / (a + b) must reach, in float32, for overlap / (a + b - overlap) to reach a similarity."""
+    return similarity / (1 + similarity) * (1 - 1e-5)
+
+
+@kernel(inline=True)
 def _consider(node: int, other: int, overlap: float, degrees: Array, floor: float, count: int, out: Links) -> int:
-    union = degrees[node] + degrees[other] - overlap
-    if overlap < floor * union * (1 - 1e-9) or other <= node or not overlap / union > floor:
+    union = np.float64(degrees[node]) + degrees[other] - overlap
+    if other <= node or not overlap / union > floor:
         return count
     if count < len(out.first):
         out.first[count], out.second[count], out.similarity[count] = node, other, overlap / union
@@ -92,9 +102,18 @@ def _collect(dense: Array, sparse: Csr, nodes: Array, degrees: Array, floor: flo
         for entry in entries(sparse.indptr, row):
             count = _consider(node, sparse.indices[entry], sparse.values[entry], degrees, floor, count, out)
         if not sparse.n_columns:
-            for other in range(node + 1, len(degrees)):
-                count = _consider(node, other, dense[row, other], degrees, floor, count, out)
+            share = splat(_screen_of(floor))
+            for start in range(node - node % LANES, dense.shape[1], LANES):
+                bar = share * (splat(degrees[node]) + load(degrees, start))
+                hits = lanes_above(load(dense, row * dense.shape[1] + start), bar)
+                while hits:
+                    other, hits = start + lowest_bit(hits), hits & hits - 1
+                    count = _consider(node, other, dense[row, other], degrees, floor, count, out)
     return count
+
+
+def _padded_degrees(nodes: Csr) -> Array:
+    return pad_rows(nodes.degrees[None])[0]
 
 
 def _room(size: int) -> Links:
@@ -239,7 +258,7 @@ def _keep_joining(parents: Array, links: Links) -> Links:
     for start in range(0, len(is_new), _CHUNK):
         span = slice(start, start + _CHUNK)
         _join(parents, links.first[span], links.second[span], is_new[span])
-    return Links(*(part[is_new] for part in links))
+    return links.keep(is_new)
 
 
 @kernel
@@ -251,17 +270,23 @@ def _label(parents: Array, labels: Array) -> None:
 @kernel
 def _best_exits(block: RowBlock, nodes: Array, asked: tuple, keystones: Csr, labels: Array, degrees: Array, out: tuple) -> None:
     """For each asked edge, the most similar edge at its keystone that is in another community."""
+    screen = out[2]
     for row in range(len(nodes)):
-        overlaps, degree = block.dense[open_row(block, row)], degrees[nodes[row]]
+        overlaps, degree = block.dense[open_row(block, row)], np.float64(degrees[nodes[row]])
+        # Taken once for a dense row, this screens each candidate with a single load.
+        is_dense = not block.sparse.n_columns
+        for other in range(len(overlaps) * is_dense):
+            screen[other] = overlaps[other] / (degrees[nodes[row]] + degrees[other])
         for place in entries(block.indptr, row):
             index = block.order[place]
-            label, best_overlap, best_union, best_entry = asked[1][index], 0.0, 1.0, -1
+            label, best, best_entry, bar = asked[1][index], 0.0, -1, np.float32(0)
             for entry in entries(keystones.indptr, asked[0][index]):
                 other = np.uint32(keystones.indices[entry])
-                union = degree + degrees[other] - overlaps[other]
-                if (overlaps[other] * best_union > best_overlap * union) & (labels[entry] != label):
-                    best_overlap, best_union, best_entry = overlaps[other], union, entry
-            out[0][index], out[1][index] = best_entry, best_overlap / best_union
+                if (screen[other] if labels[entry] != label else np.float32(-1)) >= bar:
+                    similarity = overlaps[other] / (degree + degrees[other] - overlaps[other])
+                    if similarity > best:
+                        best, best_entry, bar = similarity, entry, np.float32(_screen_of(similarity))
+            out[0][index], out[1][index] = best_entry, best
         close_row(block, row)
 
 
@@ -272,9 +297,37 @@ def _exits(side: _Side, nodes: Array, keystones: Array, labels: Array, edges: Ar
         lambda rows: side.overlaps(side.nodes.take_rows(rows)),
         side.overlaps.block_size,
         nodes,
-        lambda block, rows: _best_exits(block, rows, asked, side.keystones, keystone_labels, side.degrees, out),
+        lambda block, rows: _best_exits(block, rows, asked, side.keystones, keystone_labels, side.degrees, (*out, np.ones_like(side.degrees))),
     )
     return Links(edges, side.keystone_edges[out[0]], out[1])
+
+
+def _boruvka(sides: tuple[_Side, _Side], parents: Array) -> Iterator[Links]:
+    """Round after round, every community but the largest takes its best exit, on either side."""
+    ends, labels = (sides[0].nodes.row_of_entries, sides[0].nodes.indices), np.empty_like(parents)
+    _label(parents, labels)
+    edges = np.flatnonzero(labels != parents.argmin()).astype(np.int32)
+    # An exit stays an edge's best until it leads inside. After that, its similarity is still an upper bound.
+    exits = [Links(edges, edges.copy(), np.full(len(edges), 2.0)) for _ in sides]
+    best = np.zeros(len(parents))
+    while any(len(known.first) for known in exits):
+        owners = [labels[known.first] for known in exits]
+        leads_out = [labels[known.second] != owner for known, owner in zip(exits, owners, strict=True)]
+        for known, owner, is_valid in zip(exits, owners, leads_out, strict=True):
+            np.maximum.at(best, owner[is_valid], known.similarity[is_valid])
+        for side, known, owner, is_valid in zip((0, 1), exits, owners, leads_out, strict=True):
+            stale = np.flatnonzero(~is_valid & (known.similarity > best[owner]))
+            if len(stale):
+                edges = known.first[stale]
+                found = _exits(sides[side], ends[side][edges], ends[1 - side][edges], labels, edges)
+                known.second[stale], known.similarity[stale], is_valid[stale] = *found[1:], found.similarity > 0
+                np.maximum.at(best, owner[stale], found.similarity)
+        chosen = zip(exits, owners, leads_out, strict=True)
+        yield _keep_joining(parents, _joined([known.keep(valid & (known.similarity == best[owner])) for known, owner, valid in chosen]))
+        best[np.concatenate(owners)] = 0
+        _label(parents, labels)
+        largest = parents.argmin()
+        exits = [known.keep((known.similarity > 0) & (labels[known.first] != largest)) for known in exits]
 
 
 def spanning_forest(graph: Csr, advance: Callable[[float], object] = lambda _: None) -> Links:
@@ -284,30 +337,19 @@ def spanning_forest(graph: Csr, advance: Callable[[float], object] = lambda _: N
     indptr, users, by_item_numbers = transpose(graph.indptr, graph.indices, numbers, graph.n_columns)
     by_item = Csr(indptr, users, by_user.values, graph.n_rows)
     sides = (
-        _Side(by_user, by_item, by_item_numbers, by_user.degrees.astype(float), Product(by_item, by_user)),
-        _Side(by_item, by_user, numbers, by_item.degrees.astype(float), Product(by_user, by_item)),
+        _Side(by_user, by_item, by_item_numbers, _padded_degrees(by_user), Product(by_item, by_user)),
+        _Side(by_item, by_user, numbers, _padded_degrees(by_item), Product(by_user, by_item)),
     )
     parents, forest = np.full(n_edges, -1, np.int32), [_room(0)]
     # A band pair is tried at every word of keystones. It should not cost more than a round of Borůvka's.
-    n_nodes, round_cost = graph.n_rows + graph.n_columns, sum(np.square(side.degrees).sum() for side in sides)
+    n_nodes, round_cost = graph.n_rows + graph.n_columns, sum(np.square(side.nodes.degrees).sum() for side in sides)
     budget = int(min(_BAND_PAIRS_PER_EDGE * n_edges, round_cost * _WORD / n_nodes))
     if budget > n_nodes:
         forest.append(_keep_joining(parents, _band_links(sides, _band(sides, budget))))
         advance(len(forest[-1].first))
 
-    users, labels, is_open = graph.row_of_entries, np.empty_like(parents), np.ones(n_edges, bool)
-    while True:
-        _label(parents, labels)
-        edges = np.flatnonzero(is_open & (labels != parents.argmin())).astype(np.int32)
-        if not len(edges):
-            break
-        ends = users[edges], graph.indices[edges]
-        exits = _joined([_exits(sides[0], *ends, labels, edges), _exits(sides[1], *ends[::-1], labels, edges)])
-        best = np.zeros(n_edges)
-        np.maximum.at(best, labels[exits.first], exits.similarity)
-        is_open[edges[best[labels[edges]] == 0]] = False  # a whole connected part
-        is_best = (exits.similarity == best[labels[exits.first]]) & (exits.similarity > 0)
-        forest.append(_keep_joining(parents, exits.take(np.flatnonzero(is_best).astype(np.int32))))
-        advance(len(forest[-1].first))
+    for links in _boruvka(sides, parents):
+        forest.append(links)
+        advance(len(links.first))
     links = _joined(forest)
     return links.take(np.argsort(-links.similarity, kind="stable").astype(np.int32))

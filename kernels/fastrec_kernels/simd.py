@@ -187,6 +187,14 @@ def lanes_above(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def where_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args[:2]), *args[2:])
+
+    return vector(vector, vector, vector, vector), emit
+
+
+@intrinsic
 def root(_: Any, value: Any) -> Any:
     return vector(vector), lambda _c, builder, _s, args: _call(builder, "llvm.sqrt.v16f32", *args)
 

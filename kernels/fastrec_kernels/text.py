@@ -1,32 +1,51 @@
-"""The two steps around Arrow's CSV parser that would otherwise take longer than the parsing."""
+"""Plain numbers in text: a column that Arrow has split off, or whole lines that hold nothing else.
+
+Both give up at the first thing that is not plain, so they decide nothing about what a file means.
+"""
 
 import numpy as np
 
-from .bits import load_word
+from .bits import load_word, lowest_bit
+from .csr import offsets
 from .jit import Array, kernel
 from .threads import spread
 
-_MINUS, _ZERO, _COLON, _NEWLINE = b"-0:\n"
-UNIT_SEPARATOR = 0x1F
+_MINUS, _ZERO, _POINT, _RETURN, _NEWLINE = b"-0.\r\n"
 _MAX_DIGITS = 18
 _EACH_BYTE = 0x0101010101010101
 _HIGH_BITS = 0x80 * _EACH_BYTE - 2**64
+_POWERS = 10 ** np.arange(_MAX_DIGITS + 1)
+_CHUNK = 1 << 18
 
 
 @kernel(inline=True)
-def _digits(text: Array, start: int, count: int) -> int:
-    """Up to eight digits as a number, or -1. They are checked and combined in one word, without a branch."""
-    word = 0
-    if start + 8 <= len(text):
-        word = load_word(text, start)
-    else:
-        for place in range(count):
-            word |= np.int64(text[start + place]) << 8 * place  # type: ignore[assignment]
-    word = (word ^ _ZERO * _EACH_BYTE) << 8 * (8 - count)
-    stray = (word | (word & ~_HIGH_BITS) + (0x80 - 10) * _EACH_BYTE) & _HIGH_BITS
-    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
-    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF
-    return -1 if stray else (word * 10_000 + (word >> 32)) & 0xFFFFFFFF
+def _digits(text: Array, start: int, stop: int) -> tuple[int, int]:
+    """The value and length of a run of digits. Eight at a time are found and combined in one word."""
+    value, at, count = 0, start, 8
+    while count == 8:
+        word = 0
+        if at + 8 <= len(text):
+            word = load_word(text, at)
+        else:
+            for place in range(len(text) - at):
+                word |= np.int64(text[at + place]) << 8 * place  # type: ignore[assignment]
+        word ^= _ZERO * _EACH_BYTE
+        strays = (word | (word & ~_HIGH_BITS) + (0x80 - 10) * _EACH_BYTE) & _HIGH_BITS
+        count = min(lowest_bit(strays) >> 3 if strays else 8, stop - at)
+        word = word << 4 * (8 - count) << 4 * (8 - count)  # in two steps, since a shift by 64 is undefined
+        word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
+        word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF
+        value = value * _POWERS[np.uint8(count)] + ((word * 10_000 + (word >> 32)) & 0xFFFFFFFF)
+        at += count
+    return value, at - start
+
+
+@kernel(inline=True)
+def _plain_digits(text: Array, start: int, stop: int) -> tuple[int, int]:
+    """The value and the end of up to 18 digits with no leading zero. The end is -1 for anything else."""
+    value, count = _digits(text, start, stop)
+    is_plain = 0 < count <= _MAX_DIGITS and (value >= _POWERS[np.uint8(count - 1)]) | (count == 1)
+    return value, start + count if is_plain else -1
 
 
 @kernel
@@ -35,39 +54,77 @@ def parse_plain(ends: Array, text: Array, out: Array) -> bool:
     for index in range(len(out)):
         start, stop = np.int64(np.uint32(ends[index])), np.int64(np.uint32(ends[index + 1]))
         negative = start < stop and text[start] == _MINUS
-        start += negative
-        if not 0 < stop - start <= _MAX_DIGITS or (text[start] == _ZERO and (negative or stop - start > 1)):
+        value, end = _plain_digits(text, start + negative, stop)
+        if end != stop or (negative and not value):
             return False
-        value = 0
-        while start < stop:
-            count = (stop - start - 1 & 7) + 1
-            digits = _digits(text, start, count)
-            if digits < 0:
-                return False
-            value, start = value * 100_000_000 + digits, start + count
         out[index] = -value if negative else value
     return True
 
 
 @kernel
-def _narrow_lines(text: Array, start: int, stop: int, out: Array) -> None:
-    """Rewrite the lines that begin in a stretch. Blank lines, which the parser skips, take up the slack."""
-    while 0 < start < len(text) and text[start - 1] != _NEWLINE:
-        start += 1
-    while start < stop < len(text) and text[stop - 1] != _NEWLINE:
-        stop += 1
-    filled, after_colon = start, False
-    for at in range(start, stop):
-        byte = text[np.uint64(at)]
-        is_second = after_colon & (byte == _COLON)
-        filled -= is_second
-        out[np.uint64(filled)] = UNIT_SEPARATOR if is_second else byte
-        filled += 1
-        after_colon = (byte == _COLON) ^ is_second
-    for at in range(filled, stop):
-        out[np.uint64(at)] = _NEWLINE
+def _count_lines(text: Array) -> int:
+    count = np.int32(0)
+    for at in range(len(text)):
+        count = np.int32(count + (text[at] == _NEWLINE))
+    return count  # type: ignore[return-value]
 
 
-def narrow_double_colons(text: Array, out: Array) -> None:
-    """Turn each ``::`` into the unit separator, since the parser takes only separators of one byte."""
-    spread(lambda start, stop: _narrow_lines(text, start, stop, out), len(text), 1 << 20)
+@kernel
+def _parse_lines(text: Array, span: Array, separator: Array, decimal_column: int, columns: tuple, decimals: Array) -> bool:
+    """``span`` is a stretch of the text, and the rows that are the lines which start in it."""
+    at, size = span[0], len(text)
+    while 0 < at < size and text[at - 1] != _NEWLINE:
+        at += 1
+    for row in range(max(span[1], 0), span[2]):
+        for column in range(len(columns)):
+            negative = False
+            if at < size and text[np.uint64(at)] == _MINUS:  # a branch, so that the next load need not wait
+                negative, at = True, at + 1
+            value, at = _plain_digits(text, at, size)
+            if at < 0:
+                return False
+            if column == decimal_column:
+                number = np.float64(value)
+                if at < size and text[np.uint64(at)] == _POINT:
+                    fraction, count = _digits(text, at + 1, size)
+                    if not 0 < count <= _MAX_DIGITS:
+                        return False
+                    number, at = number + fraction / _POWERS[count], at + 1 + count
+                decimals[row] = -number if negative else number
+            elif negative and not value:
+                return False
+            else:
+                columns[column][row] = -value if negative else value
+            if column < len(columns) - 1:
+                if at + len(separator) >= size or text[np.uint64(at)] != separator[0]:
+                    return False
+                at += len(separator)
+                if text[np.uint64(at - 1)] != separator[0]:
+                    return False
+        if at < size and text[np.uint64(at)] == _RETURN:
+            at += 1
+        if at < size and text[np.uint64(at)] != _NEWLINE:
+            return False
+        at += 1
+    return True
+
+
+def parse_lines(text: Array, separator: bytes, width: int, decimal_column: int) -> list[Array] | None:
+    """The columns of lines of plain integers, one of which (if not -1) may hold decimals; or None."""
+    tail = text[-64:].tobytes()
+    text = text[: len(text) - len(tail) + len(tail.rstrip(b"\r\n"))]
+    # A line starts at 0, and after every newline.
+    counts = spread(lambda a, b: _count_lines(text[max(a - 1, 0) : b - 1]) + (a == 0), len(text), _CHUNK)
+    rows = offsets(np.array(counts))
+    if rows[-1] * (2 * width - 1) > len(text):
+        return None
+    columns = [np.empty(rows[-1] * (number != decimal_column), np.int64) for number in range(width)]
+    decimals, marks = np.empty(rows[-1] * (decimal_column >= 0), np.float32), np.frombuffer(separator, np.uint8)
+
+    def parse(part: int, _: int) -> bool:
+        span = np.array([part * _CHUNK, rows[part], rows[part + 1]])
+        return bool(_parse_lines(text, span, marks, decimal_column, tuple(columns), decimals))
+
+    if not all(spread(parse, len(counts))):
+        return None
+    return [decimals if number == decimal_column else column for number, column in enumerate(columns)]

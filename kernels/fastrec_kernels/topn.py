@@ -41,6 +41,11 @@ class Votes(NamedTuple):
 Scores = Array | Factors | Votes
 
 
+def only_positive(scores: Array | Csr) -> Votes:
+    """Scores for lists that end where the positive ones do."""
+    return Votes(scores, np.empty(0, np.int32), np.empty(0, np.float32))
+
+
 class Filters(NamedTuple):
     """What may not be listed: for each of ``rows`` its columns in ``seen``, and any with a -inf ``penalty``."""
 
