@@ -56,17 +56,26 @@ class Race:
 
         def take_rivals_turn() -> None:
             settle(rival.run, rival_first)
-            rival_seconds.append(rival_first if rival_first > 20 else _once(rival.run)[1])
+            # A rival that takes this long has nothing left to warm, and its one run stands.
+            rival_seconds.append(rival_first if rival_first > 8 else _once(rival.run)[1])
             settle(ours.run, our_first)
 
         rounds = 1 if self.is_tiny else int(min(9, max(3, _BUDGET_SECONDS / (our_first + rival_first))))
         self.benchmark.group = f"{job} on {self.data}"
         self.benchmark.pedantic(lambda: ours.run() is None, setup=take_rivals_turn, rounds=rounds)
-        if self.benchmark.stats:
-            seconds, theirs = self.benchmark.stats.stats.median, statistics.median(rival_seconds)
-            self.benchmark.extra_info.update(
-                {"job": job, "data": self.data, "ours (s)": seconds, "rival": rival_name, "rival (s)": theirs}
-                | {"ratio": theirs / seconds, "goal": goal, "measure": measure}
-                | {"ours": our_quality, "rival's": rival_quality}
-            )
+        qualities = {"goal": goal, "measure": measure, "ours": our_quality, "rival's": rival_quality}
+        self._record(job, rival_name, statistics.median(rival_seconds), qualities)
         return our_quality, rival_quality
+
+    def against_budget(self, job: str, call: Callable[[], Any], seconds: float) -> Any:
+        """Time one call, which has a number of seconds to beat and no rival."""
+        self.benchmark.group = job
+        result = self.benchmark.pedantic(call, rounds=1)
+        self._record(job, "its budget", seconds, {"goal": 1})
+        return result
+
+    def _record(self, job: str, rival: str, theirs: float, more: dict[str, Any]) -> None:
+        if self.benchmark.stats:
+            ours = self.benchmark.stats.stats.median
+            times = {"ours (s)": ours, "rival": rival, "rival (s)": theirs, "ratio": theirs / ours}
+            self.benchmark.extra_info.update({"job": job, "data": self.data, **times, **more})

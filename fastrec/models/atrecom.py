@@ -50,7 +50,7 @@ class ATRecom(TagModel):
     max_consequent: Count | None = 1
     min_users: Count = 3
     combine: Literal["sum", "best"] = "sum"
-    item_weight: NonNegative = 4.0
+    item_weight: NonNegative = 6.0
 
     min_count_: int = fitted("int64")
     n_baskets_: int = fitted("int64")

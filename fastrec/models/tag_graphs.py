@@ -97,7 +97,7 @@ class KatzBM25(GraphModel):
     10
     """
 
-    damping: Annotated[float, Between(0, 10, inclusive=False)] = 0.05
+    damping: Annotated[float, Between(0, 100, inclusive=False)] = 3.0
     max_length: Length = 3
 
     def _coefficients(self) -> list[float]:
@@ -120,7 +120,7 @@ class HeatDiffusion(GraphModel):
     10
     """
 
-    time: Annotated[float, Between(0, 50, inclusive=False)] = 1.0
+    time: Annotated[float, Between(0, 50, inclusive=False)] = 5.0
     max_length: Length = 3
 
     def _coefficients(self) -> list[float]:
@@ -138,7 +138,7 @@ class TagNetworkDiffusion(GraphModel):
     10
     """
 
-    centrality: Annotated[float, Between(0, 2)] = 0.5
+    centrality: Annotated[float, Between(0, 2)] = 0.25
     n_rounds: Annotated[int, Between(1, 6)] = 1
 
     co_uses_: Array = fitted("float64", "tags")

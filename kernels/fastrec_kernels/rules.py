@@ -145,15 +145,17 @@ def _count_owners(sets: Csr, by_item: Csr, baskets: Csr, owners: Array, needed: 
     for row in range(len(out)):
         rarest, fewest = 0, 2**62
         for member in entries(sets.indptr, row):
-            if (size := len(entries(by_item.indptr, sets.indices[member]))) < fewest:
-                rarest, fewest = sets.indices[member], size
+            item = sets.indices[member]
+            if by_item.indptr[item + 1] - by_item.indptr[item] < fewest:
+                rarest, fewest = item, by_item.indptr[item + 1] - by_item.indptr[item]
         count, owner = 0, -1
         for entry in entries(by_item.indptr, rarest):
             basket = by_item.indices[entry]
             holds_all = owners[basket] != owner
             for member in entries(sets.indptr, row):
                 item = sets.indices[member]
-                holds_all = holds_all and (item == rarest or find(baskets, basket, item) >= 0)
+                if holds_all and item != rarest:
+                    holds_all = find(baskets, basket, item) >= 0
             if holds_all:
                 count, owner = count + 1, owners[basket]
                 if count == needed:
