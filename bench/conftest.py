@@ -38,6 +38,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if not (config.option.full or config.option.tiny):
         items[:] = [item for item in items if not item.get_closest_marker("full")]
+    if config.option.data:  # the others bring their own data
+        items[:] = [item for item in items if "work" in getattr(item, "fixturenames", ())]
 
 
 @pytest.fixture(scope="session")
@@ -57,6 +59,7 @@ def tiny(request: pytest.FixtureRequest) -> bool:
 def race(request: pytest.FixtureRequest, benchmark: Any, tiny: bool) -> Iterator[Race]:
     data = request.getfixturevalue("work").name if "work" in request.fixturenames else ""
     yield Race(benchmark, data, tiny)
+    benchmark.skipped = not benchmark.extra_info  # or a case that skips itself is warned about
     if benchmark.extra_info:
         request.config.stash[_ROWS].append(benchmark.extra_info)
 
@@ -67,7 +70,9 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
     table = pd.DataFrame(config.stash[_ROWS])
     table = table.iloc[pd.factorize(table["job"])[0].argsort(kind="stable")]
     goals = zip(table["goal"].astype(float), table["ratio"], strict=True)
-    table["goal"] = ["" if pd.isna(goal) else f"{goal:g}x {'met' if ratio >= goal else 'MISSED'}" for goal, ratio in goals]
+    table["goal"] = [
+        "" if pd.isna(goal) else f"{goal:g}x {'met' if ratio >= goal else 'MISSED'}" for goal, ratio in goals
+    ]
     table["ratio"] = [f"{ratio:.{0 if ratio >= 100 else 1 if ratio >= 10 else 2}f}x" for ratio in table["ratio"]]
     for name in ("ours (s)", "rival (s)"):
         table[name] = [float(f"{seconds:.3g}") for seconds in table[name]]

@@ -43,7 +43,9 @@ def ndcg(work: Workload, lists: np.ndarray) -> float:
 
 def frame_ndcg(work: Workload, frame: Any) -> float:
     lists = np.full((work.train.n_users, frame["rank"].max()), -1)
-    lists[work.train.user_ids.positions(frame["user"]), frame["rank"] - 1] = work.train.item_ids.positions(frame["item"])
+    lists[work.train.user_ids.positions(frame["user"]), frame["rank"] - 1] = work.train.item_ids.positions(
+        frame["item"]
+    )
     return ndcg(work, lists)
 
 

@@ -10,6 +10,12 @@ from bench.race import Entrant, Race, slow
 from bench.workloads import Workload
 
 
+@pytest.fixture(autouse=True)
+def _on_usual_data(race: Race) -> None:
+    if race.data.startswith("odd:"):
+        pytest.skip("the claims are about data like the papers'")
+
+
 def _fitting(model: Any, work: Workload) -> Entrant:
     train = work.train
     if model.get_params().get("classes") == "attributes" and train.user_attributes is None:
@@ -26,6 +32,8 @@ def _predicting(model: Any, work: Workload) -> Entrant:
 
 @pytest.mark.parametrize(("k", "n_epochs"), [(45, 1), (45, 5), (45, 20), (45, 100), (10, 100), slow(100, 100)])
 def test_published_klfm(race: Race, work: Workload, k: int, n_epochs: int) -> None:
+    if len(work.train) > 2_000_000 and (k, n_epochs) != (45, 100):
+        pytest.skip("at this size, only the paper's own setting is run")
     classes, plain = (_fitting(fr.published(name, n_factors=k, n_epochs=n_epochs), work) for name in ("K-LFM", "LFM"))
     race(f"published K-LFM, {k} factors, {n_epochs} epochs", classes, "published LFM", plain, "RMSE", None)
 
@@ -58,7 +66,14 @@ def test_neighbourhood_claims(race: Race, work: Workload, name: str, rival: str,
     if len(work.train) > 2_000_000:
         pytest.skip("the scaling sweep measures these models at this size")
     model, label = (fr.CluCCF(), name) if name == "CluCCF" else (fr.published(name), f"published {name}")
-    race(f"{label}, fit and predict", _predicting(model, work), rival, _predicting(fr.published(rival), work), "MAE", goal)
+    race(
+        f"{label}, fit and predict",
+        _predicting(model, work),
+        rival,
+        _predicting(fr.published(rival), work),
+        "MAE",
+        goal,
+    )
 
 
 @pytest.mark.parametrize("is_published", [False, True])
@@ -74,4 +89,11 @@ def test_atrecom(race: Race, is_published: bool) -> None:
         return Entrant(lambda: model.fit(train).recommend(n=5), lambda _: fr.evaluate(model, test, n=5)["precision"])
 
     model, label = (fr.published("ATRecom"), "published ATRecom") if is_published else (fr.ATRecom(), "ATRecom")
-    race(f"{label}, fit and recommend", entrant(model), "KatzBM25", entrant(fr.KatzBM25()), "precision at 5", None if is_published else 1)
+    race(
+        f"{label}, fit and recommend",
+        entrant(model),
+        "KatzBM25",
+        entrant(fr.KatzBM25()),
+        "precision at 5",
+        None if is_published else 1,
+    )

@@ -64,8 +64,8 @@ def lfm(work: Workload) -> Any:
 
 
 def _some_users(work: Workload) -> int:
-    """All users, unless the peers would score more than two billion pairs."""
-    return min(work.train.n_users, 2_000_000_000 // work.train.n_items)
+    """All users, unless the peers would score more than 800 million pairs."""
+    return min(work.train.n_users, 800_000_000 // work.train.n_items)
 
 
 @pytest.mark.parametrize("n", [10, slow(1), slow(100), slow(1000)])
@@ -77,7 +77,9 @@ def test_top_n(race: Race, work: Workload, lfm: Any, n: int) -> None:
         rows = slice(start, min(start + 128, n_users))
         scores = users[rows] @ items.T
         span = slice(seen.indptr[rows.start], seen.indptr[rows.stop])
-        scores[np.arange(len(scores)).repeat(np.diff(seen.indptr[rows.start : rows.stop + 1])), seen.indices[span]] = -np.inf
+        scores[
+            np.arange(len(scores)).repeat(np.diff(seen.indptr[rows.start : rows.stop + 1])), seen.indices[span]
+        ] = -np.inf
         best = np.argpartition(scores, -n, axis=1)[:, -n:]
         return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), axis=1), 1)
 
@@ -148,7 +150,9 @@ def test_one_user_a_call(race: Race, work: Workload, lfm: Any) -> None:
         frames = []
         for position, user in enumerate(ids):
             items, scores = holder.recommend(position, seen[position], N=10)
-            frames.append(pd.DataFrame({"user": user, "item": item_ids[items], "score": scores, "rank": np.arange(1, 11)}))
+            frames.append(
+                pd.DataFrame({"user": user, "item": item_ids[items], "score": scores, "rank": np.arange(1, 11)})
+            )
         return frames
 
     ours, rival = (
@@ -174,7 +178,9 @@ def test_als_fit(race: Race, work: Workload) -> None:
         lists = model.recommend(np.arange(n_users), seen[:n_users])[0]
         return peers.ndcg(work, np.pad(lists, ((0, seen.shape[0] - n_users), (0, 0)), constant_values=-1))
 
-    ours = Entrant(lambda: fitted.clone().fit(work.train), lambda m: peers.frame_ndcg(work, m.recommend(m.users_[:n_users])))
+    ours = Entrant(
+        lambda: fitted.clone().fit(work.train), lambda m: peers.frame_ndcg(work, m.recommend(m.users_[:n_users]))
+    )
     with threadpool_limits(1, "blas"):
         race("ALS fit, 64 factors, 15 rounds", ours, "implicit", Entrant(theirs, their_ndcg), "nDCG")
 

@@ -51,7 +51,9 @@ def test_itemsets(race: Race, name: str, rival: str) -> None:
     else:
         rusket = peer("rusket")
         given = scipy.sparse.csr_matrix(to_scipy(fr.Baskets(baskets).by_item.with_ones()).T)
-        theirs = Entrant(lambda: rusket.fpgrowth(given, min_support=(count - 0.5) / len(baskets), use_colnames=False), len)
+        theirs = Entrant(
+            lambda: rusket.fpgrowth(given, min_support=(count - 0.5) / len(baskets), use_colnames=False), len
+        )
     ours = Entrant(lambda: fr.frequent_itemsets(given, min_count=count), len)
     counts = race("frequent itemsets", ours, rival, theirs, "sets", 1)
     assert 0 <= counts[0] - counts[1] <= 1
@@ -97,7 +99,14 @@ def test_link_communities_against_two_products(race: Race, work: Workload) -> No
         pytest.skip("SciPy's product of all users would not fit in memory")
     graph = peers.binary(work.ratings)
     products = Entrant(lambda: (graph @ graph.T, graph.T @ graph), lambda _: np.nan)
-    race("link communities", _best_cut(work), "SciPy's two products alone", products, "communities")
+    race(
+        "link communities",
+        _best_cut(work),
+        "SciPy's two products alone",
+        products,
+        "communities",
+        2 if work.name == "ml-1m" else None,
+    )
 
 
 def test_link_communities(race: Race, work: Workload) -> None:
@@ -106,5 +115,9 @@ def test_link_communities(race: Race, work: Workload) -> None:
         pytest.skip("adaptive-cut lists every pair of edges, which would not fit in memory")
     edges = np.c_[matrix.row_of_entries, matrix.indices + matrix.n_rows]
     # It uses the density of general graphs, so its best cut is another one.
-    theirs = Entrant(lambda: module.link_communities(edges, adaptive=False), lambda found: len(set(found.labels)))
-    race("link communities", _best_cut(work), "adaptive-cut", theirs, "communities", 200 if work.name == "ml-100k" else 2)
+    theirs = Entrant(
+        lambda: module.link_communities(edges, adaptive=False), lambda found: len(set(found.level_cut.labels))
+    )
+    race(
+        "link communities", _best_cut(work), "adaptive-cut", theirs, "communities", 200 if work.name == "ml-100k" else 2
+    )

@@ -34,7 +34,9 @@ def test_pairwise_euclidean(race: Race, work: Workload, name: str) -> None:
 
     if name == "NumPy Gram" and matrix.shape[0] * matrix.shape[1] > 1e9:
         pytest.skip("the dense matrix is too large")
-    ours, rival = (Entrant(run, np.mean) for run in (lambda: fr.pairwise_euclidean(matrix), gram if "Gram" in name else scikit))
+    ours, rival = (
+        Entrant(run, np.mean) for run in (lambda: fr.pairwise_euclidean(matrix), gram if "Gram" in name else scikit)
+    )
     means = race("Euclidean matrix, up to 10,000 users", ours, name, rival, "mean distance")
     assert means[0] == pytest.approx(means[1], rel=1e-3)
 

@@ -1,6 +1,4 @@
-import sys
-
-from fastrec.cli import main
+from fastrec.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

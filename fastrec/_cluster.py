@@ -45,7 +45,8 @@ def _run_on_dask(job: Callable[[Any, Any], Any], name: str, task: Any) -> Any:
     import distributed
 
     # Dask runs as many tasks at once as a worker has threads, so each task keeps to one.
-    return _run_with_share(job, distributed.get_worker().plugins[name].content(), 1, task)
+    shipment: Any = distributed.get_worker().plugins[name]
+    return _run_with_share(job, shipment.content(), 1, task)
 
 
 @contextlib.contextmanager
@@ -88,14 +89,16 @@ def run_jobs(
     with contextlib.ExitStack() as stack:
         advance = stack.enter_context(progress(description, len(tasks), "jobs"))
         outcomes: Any = (job(shared, task) for task in tasks)
-        if n_workers > 1 or _dask_client():
+        if client := _dask_client():
+            call = functools.partial(_run_on_dask, job, stack.enter_context(_shipped(client, shared)))
+            # joblib would run the jobs here if the cluster had a single thread.
+            outcomes = (client.submit(call, task, pure=False).result() for task in tasks)
+        if n_workers > 1:
             import joblib
 
-            if client := _dask_client():
-                call = functools.partial(_run_on_dask, job, stack.enter_context(_shipped(client, shared)))
-            elif getattr(joblib.parallel.get_active_backend()[0], "uses_threads", False):
+            if getattr(joblib.parallel.get_active_backend()[0], "uses_threads", False):
                 call = functools.partial(_run_with_share, job, shared, max(1, threads.available() // n_workers))
-            else:
+            elif not client:
                 call = functools.partial(_run_with_parcel, job, _Parcel(shared))
             outcomes = joblib.Parallel(n_jobs, return_as="generator")(joblib.delayed(call)(task) for task in tasks)
         for outcome in outcomes:

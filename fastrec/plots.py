@@ -80,7 +80,9 @@ def scaling(results: pd.DataFrame, path: PathLike) -> None:
             label = f"{model}, {count} threads" if results["threads"].nunique() > 1 else str(model)
             for axes, name in zip(all_axes, titles, strict=True):
                 shown = points[points["status"] == "ok"] if name == "peak_gb" else points
-                axes.plot(shown["ratings"], shown[name], ("o-", "s--", "^:")[number // 10 % 3], label=label, markersize=3)
+                axes.plot(
+                    shown["ratings"], shown[name], ("o-", "s--", "^:")[number // 10 % 3], label=label, markersize=3
+                )
         for axes, title in zip(all_axes, titles.values(), strict=True):
             axes.set(title=title, xlabel="ratings")
             log_axes(axes)

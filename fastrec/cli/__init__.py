@@ -1,5 +1,6 @@
 """The ``fastrec`` command. Commands import the library only when they run, so help is instant."""
 
+import gc
 import logging
 import os
 import re
@@ -49,6 +50,14 @@ for _module in (compare, fit, predict, recommend, tags, rules, communities, tune
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
     click.echo(f"fastrec: {_in_command_terms(message)}", err=True)
+
+
+def run() -> None:
+    """The installed command. Collecting garbage among the libraries' many objects would take a fifth of a short run."""
+    gc.set_threshold(500_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(args: list[str] | None = None) -> int:

@@ -93,7 +93,9 @@ def data_for(models: Sequence[Any], source: str, options: dict[str, Any]) -> Any
     kinds = {isinstance(model, fr.TagModel) for model in models}
     if len(kinds) > 1:
         raise click.UsageError("Tag models and item models learn from different data; run them apart")
-    if kinds == {True} and (other := given(options).keys() & {"rating", "duplicates", "user_attributes", "item_attributes"}):
+    if kinds == {True} and (
+        other := given(options).keys() & {"rating", "duplicates", "user_attributes", "item_attributes"}
+    ):
         raise click.UsageError(f"Tags have no {other.pop().replace('_', ' ')}")
     return load_data(source, options, tags=kinds == {True})
 

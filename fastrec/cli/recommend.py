@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -32,7 +33,7 @@ def command(
     """List the best items, or tags, from a saved model."""
     check_outputs(output)
     model = fr.load(model_file)
-    filters = {"exclude": inputs.typed_ids(exclude, model._targets), "exclude_seen": not include_seen}
+    filters: dict[str, Any] = {"exclude": inputs.typed_ids(exclude, model._targets), "exclude_seen": not include_seen}
     if history:
         if users or not isinstance(model, fr.Model):
             raise click.UsageError("--history is for a new user of an item model, and does not go with --user")

@@ -75,11 +75,15 @@ class Baskets:
             holders.append(np.flatnonzero(values).astype(np.int32))
         baskets = np.concatenate(holders)
         self.items = np.fromiter(frame.columns.tolist(), object, frame.shape[1])
-        self.by_item = Csr(offsets(np.array([len(rows) for rows in holders[1:]], int)), baskets, baskets.view(np.float32), len(frame))
+        self.by_item = Csr(
+            offsets(np.array([len(rows) for rows in holders[1:]], int)), baskets, baskets.view(np.float32), len(frame)
+        )
 
     def _read_lists(self, data: Any) -> None:
         if isinstance(data, str | Mapping) or not hasattr(data, "__iter__"):
-            raise TypeError(f"Expected baskets, such as lists of items, not a {type(data).__name__}; read a file with read_baskets")
+            raise TypeError(
+                f"Expected baskets, such as lists of items, not a {type(data).__name__}; read a file with read_baskets"
+            )
         if isinstance(data, np.ndarray) and data.ndim == 2 and np.isin(data, (0, 1)).all():
             raise ValueError("An array of 0s and 1s could be one-hot or item ids; pass .astype(bool) or .tolist()")
         lists = data if isinstance(data, list) else list(data)

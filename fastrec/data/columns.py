@@ -63,7 +63,7 @@ def assign_roles(names: Sequence[Any], roles: Mapping[str, Column]) -> dict[str,
     for role in sorted(roles, key=lambda role: roles[role] is None):
         given = roles[role]
         number = find_column(names, role, given)
-        if number in found.values():
+        if number is not None and number in found.values():
             if given is not None:
                 raise ValueError(f"The column {names[number]!r} was given for two roles")
             number = None

@@ -197,7 +197,7 @@ def _parse(data: Any, layout: _Layout, wanted: list[int]) -> pa.Table:
     width, separator, quote = len(layout.names or layout.rows[0]), layout.separator, '"'
     may_span_lines = separator != "::" and b'"' in _head(data)
     if separator == " ":
-        data = re.sub(rb'("[^"\n]*")|^ +| +(?=[ \r\n]|\Z)', rb"\1", data, flags=re.MULTILINE)
+        data = re.sub(rb'("[^"\n]*")|^ +| +(?=[ \r\n]|\Z)', rb"\1", data.to_pybytes(), flags=re.MULTILINE)
     elif separator == "::":
         data, separator, quote = data.to_pybytes().replace(b"::", _UNIT_SEPARATOR.encode()), _UNIT_SEPARATOR, ""
     ragged: list[str] = []
@@ -212,7 +212,10 @@ def _parse(data: Any, layout: _Layout, wanted: list[int]) -> pa.Table:
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=names),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, quote_char=quote or False, newlines_in_values=may_span_lines, invalid_row_handler=on_ragged_row
+                delimiter=separator,
+                quote_char=quote or False,
+                newlines_in_values=may_span_lines,
+                invalid_row_handler=on_ragged_row,
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.binary()), include_columns=[names[n] for n in wanted]
@@ -310,9 +313,7 @@ def _convert(column: pa.ChunkedArray, role: str | None, layout: _Layout, options
     return as_times(texts, options.dayfirst) if role == "time" else texts.astype(object).where(texts.notna(), None)
 
 
-def read_columns(
-    path: Path, roles: Mapping[str, Column], options: TextOptions, others: bool = False
-) -> dict[str, Any]:
+def read_columns(path: Path, roles: Mapping[str, Column], options: TextOptions, others: bool = False) -> dict[str, Any]:
     """A file's columns by role and, if ``others``, its remaining columns by name."""
     data = read_utf8(path, options.encoding)
     layout = _sniff(data, roles, options)

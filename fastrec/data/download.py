@@ -1,7 +1,6 @@
 """Where a public data set is: in the user's own folder, in the cache, or still at its publisher."""
 
 import os
-
 import tempfile
 import zipfile
 import zlib

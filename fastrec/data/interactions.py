@@ -42,6 +42,9 @@ class Interactions:
     def __len__(self) -> int:
         return len(self.matrix.indices)
 
+    def to_frame(self) -> pd.DataFrame:
+        raise NotImplementedError
+
     def select(self, keep: Array) -> Self:
         """The user-item pairs at which a mask is true, without the users and items that leaves empty."""
         raise NotImplementedError

@@ -13,7 +13,7 @@ from fastrec.data.columns import Column, as_frame, find_column, pick_columns
 from fastrec.data.ids import Ids
 from fastrec.data.interactions import MAX_ROWS, Interactions
 from fastrec.data.times import as_times
-from fastrec_kernels.csr import Csr, sort_pairs, take
+from fastrec_kernels.csr import Csr, sort_pairs, take, writable
 from fastrec_kernels.jit import Array
 
 if TYPE_CHECKING:
@@ -221,7 +221,7 @@ def as_ratings(column: pd.Series, rows: Any = None) -> Array:
             f"The rating in row {bad if rows is None else rows[bad]} is {'NaN' if pd.isna(value) else repr(value)}; "
             f"ratings must be finite numbers, at most {MAX_RATING:g} in size"
         )
-    return np.require(values, requirements="CW")
+    return writable(values)
 
 
 def _index_attributes(attributes: Any, ids: Ids) -> pd.DataFrame:

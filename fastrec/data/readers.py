@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import os
-
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,8 +16,6 @@ from fastrec.data.columns import OPTIONAL, Column, pick_columns
 from fastrec.data.delimited import TextOptions, read_columns
 from fastrec.data.ids import Ids
 from fastrec.data.ratings import Duplicates, Ratings
-
-
 
 
 @contextlib.contextmanager

@@ -149,22 +149,24 @@ def synthetic(shape: Any = "ml-100k", *, random_state: Seed = 0) -> Ratings:
 def synthetic_tags(shape: Any = "ml-100k", *, random_state: Seed = 0) -> Tags:
     """Tags on the items that the users of ``synthetic`` give 5 stars. Each tag is a genre and a number.
 
-    Genres come from the item. Numbers are skewed: half follow the item, and half the user's habits.
+    Genres come from the item. Some numbers belong to the item, and most to the dialect of the user's trade.
 
     >>> synthetic_tags((200, 100, 5_000)).n_items <= 100
     True
     """
     ratings, rng = synthetic(shape, random_state=random_state), np.random.default_rng(random_state)
     matrix, genres = ratings.matrix, ratings.item_attributes["genres"]  # type: ignore[index]
-    posts = np.flatnonzero(matrix.values == matrix.values.max())
-    posts = np.repeat(posts, rng.integers(1, 5, len(posts)))
+    favourites = np.flatnonzero(matrix.values == matrix.values.max())
+    posts = np.repeat(favourites, rng.integers(1, 5, len(favourites)))
     users, items, counts = matrix.row_of_entries[posts], matrix.indices[posts], genres.map(len).to_numpy()
     genre = GENRES.searchsorted(np.concatenate(genres.tolist()))[offsets(counts)[items] + rng.integers(counts[items])]
-    n_words = max(4, int(len(posts) ** 0.5 / 3))
-    owners = np.where(rng.random(len(posts)) < 0.5, users, ratings.n_users + items)
-    favourites = (n_words ** rng.random((ratings.n_users + ratings.n_items, 3))).astype(int)
+    n_words = max(24, int(len(posts) ** 0.5 / 3))
+    dialects = _OCCUPATIONS.searchsorted(ratings.user_attributes["occupation"].to_numpy(str))  # type: ignore[index]
+    item_words: Any = rng.integers(n_words, size=(ratings.n_items, 2))
+    of_item = item_words[items, rng.integers(2, size=len(posts))]
+    in_dialect = (dialects[users] * n_words // len(_OCCUPATIONS) + rng.geometric(0.5, len(posts))) % n_words
     names = np.array([f"{name.lower()}-{word}" for name in GENRES for word in range(n_words)], object)
-    words = genre * n_words + favourites[owners, rng.integers(3, size=len(posts))]
+    words = genre * n_words + np.where(rng.random(len(posts)) < 0.3, of_item, in_dialect)
     kept = np.unique(posts * len(names) + words, return_index=True)[1]
     columns = {"user": users[kept] + 1, "item": items[kept] + 1, "tag": names[words[kept]]}
     return Tags({**columns, "time": 30 * _YEAR + ratings.times[posts[kept]] % _YEAR})  # type: ignore[index]

@@ -39,7 +39,13 @@ def _name_tags(columns: dict[str, Any], names_file: Path) -> dict[str, Any]:
 
 
 def read_tags(
-    path: PathLike, *, user: Column = None, item: Column = None, tag: Column = None, time: Column = None, **text_options: Any
+    path: PathLike,
+    *,
+    user: Column = None,
+    item: Column = None,
+    tag: Column = None,
+    time: Column = None,
+    **text_options: Any,
 ) -> Tags:
     """Read tag assignments from a table, with the options of ``read_ratings``.
 

@@ -22,7 +22,9 @@ _MAX_OVERLAP = 1000
 
 
 def duration_seconds(name: str, value: Any) -> float:
-    has_unit = isinstance(value, datetime.timedelta | np.timedelta64) or (isinstance(value, str) and value[-1:].isalpha())
+    has_unit = isinstance(value, datetime.timedelta | np.timedelta64) or (
+        isinstance(value, str) and value[-1:].isalpha()
+    )
     try:
         seconds = pd.Timedelta(value).total_seconds() if has_unit else 0
     except ValueError:
@@ -130,7 +132,9 @@ class Tags(Interactions):
         if window is None:
             if step is not None:
                 raise ValueError("A step needs a window")
-            return Baskets.from_rows(self.post_tags.indptr, self.post_tags.indices, self.tag_ids.values), self.matrix.row_of_entries
+            return Baskets.from_rows(
+                self.post_tags.indptr, self.post_tags.indices, self.tag_ids.values
+            ), self.matrix.row_of_entries
         length = duration_seconds("window", window)
         stride = length / 2 if step is None else duration_seconds("step", step)
         if not length / _MAX_OVERLAP <= stride <= length:

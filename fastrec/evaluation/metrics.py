@@ -127,7 +127,9 @@ def evaluate(
             raise ValueError(f"There is no rmse or mae, because {lacks}")
         results |= _rating_errors(model, test, per_user)  # type: ignore[arg-type]
     if set(names) & set(RANKING):
-        lists = _rank_test_posts(model, test, n) if per_post else _rank_test_users(model, test, n, relevant, exclude_seen)
+        lists = (
+            _rank_test_posts(model, test, n) if per_post else _rank_test_users(model, test, n, relevant, exclude_seen)
+        )
         results |= _ranking_metrics(model, lists, n, test.n_users if per_user else None)
     if not per_user:
         return {name: float(results[name]) for name in names}

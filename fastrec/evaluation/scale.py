@@ -36,7 +36,9 @@ def _measure(folder: Path, model: Any, max_seconds: float, max_gb: float) -> dic
     job.write_bytes(cloudpickle.dumps(model))
     report.write_text("{}")
     with (folder / "errors.txt").open("w+") as errors:
-        child = subprocess.Popen([sys.executable, "-P", "-m", "fastrec.evaluation.scale_point", str(folder)], stderr=errors)
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "fastrec.evaluation.scale_point", str(folder)], stderr=errors
+        )
         status, peak, deadline, started = "ok", 0.0, time.monotonic() + _SETUP_SECONDS, False
         try:
             while status == "ok" and child.poll() is None:
@@ -102,7 +104,9 @@ def sweep(
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-def scale(models: Any, data: Any, *, fractions: Sequence[float] = (0.125, 0.25, 0.5, 1.0), **options: Any) -> pd.DataFrame:
+def scale(
+    models: Any, data: Any, *, fractions: Sequence[float] = (0.125, 0.25, 0.5, 1.0), **options: Any
+) -> pd.DataFrame:
     """Time ``fit`` and ``recommend`` for everyone, with peak memory, on random fractions of the users.
 
     The frame has a row for each model, fraction and count in ``n_threads``. A point that is refused, or that
@@ -120,12 +124,12 @@ def exponents(results: pd.DataFrame, against: str = "ratings") -> pd.DataFrame:
     """For each model and thread count, the slope of each measure against a size, on log-log axes."""
 
     def slope(points: pd.DataFrame, measure: str) -> float:
-        points = points[points[measure] > 0]
-        return np.polyfit(*np.log(points[[against, measure]].to_numpy(float)).T, 1)[0] if points[against].nunique() > 1 else np.nan
+        points = points[(points[measure] > 0) & ((points["status"] == "ok") | (measure != "peak_gb"))]
+        sizes, values = np.log(points[[against, measure]].to_numpy(float)).T
+        return np.polyfit(sizes, values, 1)[0] if len(set(sizes)) > 1 else np.nan
 
     rows = [
-        {"model": model, "threads": count}
-        | {name.split("_")[0]: slope(points[points["status"] == "ok"] if name == "peak_gb" else points, name) for name in MEASURES}
+        {"model": model, "threads": count, **{name.split("_")[0]: slope(points, name) for name in MEASURES}}
         for (model, count), points in results.groupby(["model", "threads"], sort=False)
     ]
     return pd.DataFrame(rows).rename(columns={"peak": "memory"})

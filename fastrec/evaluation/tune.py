@@ -61,4 +61,6 @@ def tune(
     results = results.sort_values(metric, ascending=metric in ERRORS, kind="stable")
     best = models[results.index[0]]
     best_model = best if data is None else best.fit(data)
-    return Tuning(candidates[results.index[0]], float(results[metric].iloc[0]), best_model, results.reset_index(drop=True))
+    return Tuning(
+        candidates[results.index[0]], float(results[metric].iloc[0]), best_model, results.reset_index(drop=True)
+    )

@@ -78,7 +78,11 @@ class AssociationRules:
         is_side, counts = np.zeros(len(self.itemsets), bool), self.itemsets.tree.counts
         is_side[self.triples[:, 1:]] = True
         numbers = (np.cumsum(is_side, dtype=np.int32) - 1)[self.triples[:, 1:]]
-        return self.itemsets.members(np.flatnonzero(is_side)), counts[is_side], np.c_[numbers, counts[self.triples[:, 0]]]
+        return (
+            self.itemsets.members(np.flatnonzero(is_side)),
+            counts[is_side],
+            np.c_[numbers, counts[self.triples[:, 0]]],
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """Columns ``antecedent``, ``consequent``, ``support``, ``confidence`` and ``lift``, surest first."""

@@ -65,7 +65,9 @@ def feature_p_values(members: Csr, leaves: Array, is_counted: Array) -> Array:
     totals, sizes = leaves[is_counted].sum(axis=0, dtype=np.int64), members.degrees[:, None]
     n_users, p_values = is_counted.sum(), np.ones(holders.shape)
     groups, columns = np.nonzero(holders * n_users > sizes * totals)  # the test is slow, and one-sided
-    cases, case_of = np.unique(np.c_[holders[groups, columns], totals[columns], sizes[groups]], axis=0, return_inverse=True)
+    cases, case_of = np.unique(
+        np.c_[holders[groups, columns], totals[columns], sizes[groups]], axis=0, return_inverse=True
+    )
     p_values[groups, columns] = hypergeom.sf(cases[:, 0] - 1, n_users, cases[:, 1], cases[:, 2])[case_of.ravel()]
     return p_values
 

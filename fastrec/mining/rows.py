@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fastrec.data.ratings import MAX_RATING, Ratings, is_sparse
-from fastrec_kernels.csr import Csr, as_rows, empty_csr
+from fastrec_kernels.csr import Csr, as_rows, empty_csr, writable
 from fastrec_kernels.jit import Array
 
 
@@ -33,6 +33,20 @@ def sparse_rows(X: Any) -> Csr:
     if is_dense(X):
         rows = as_rows(np.array(dense_matrix(X), np.float32, order="C"))
         return rows.keep(rows.values != 0)
+    if (
+        is_sparse(X)
+        and X.format == "csr"
+        and X.ndim == 2
+        and X.nnz
+        and X.indices.dtype == np.int32
+        and X.dtype.kind in "iuf"
+    ):
+        # The usual case needs no sorting. Kernels only read these arrays, so they may stay the caller's.
+        rows = Csr(
+            X.indptr.astype(np.int64), writable(X.indices), writable(X.data.astype(np.float32, copy=False)), X.shape[1]
+        )
+        if rows.n_rows == X.shape[0] and rows.is_canonical() and np.abs(rows.values).max() <= MAX_RATING:
+            return rows
     if is_sparse(X) and not X.nnz and min(X.shape):
         return empty_csr(*X.shape)
     return Ratings(X, duplicates="sum").matrix  # repeated entries of a SciPy matrix mean their sum

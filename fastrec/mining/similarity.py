@@ -28,7 +28,11 @@ def for_columns(block: Block, values: Array) -> Array:
     """A value for each of a block's columns, shaped to broadcast against its cells."""
     if isinstance(block, Csr):
         return values[block.indices]
-    return values if len(values) == block.shape[1] else np.append(values, np.ones(block.shape[1] - len(values), values.dtype))
+    return (
+        values
+        if len(values) == block.shape[1]
+        else np.append(values, np.ones(block.shape[1] - len(values), values.dtype))
+    )
 
 
 class PairStats:
@@ -147,8 +151,8 @@ class Similarity:
     def __call__(self, queries: Csr, selves: Array) -> Block:
         """A fresh block, with 0 for each query's own row in ``selves``; a new row has -1 there."""
         if self._distances:
-            block: Block = self._distances(queries)
-            np.reciprocal(np.add(block, 1, out=block), out=block)  # type: ignore[call-overload]
+            distances = self._distances(queries)
+            block: Block = np.reciprocal(np.add(distances, 1, out=distances), out=distances)
         else:
             pairs = PairStats(self, self._prepare(queries))
             values = _BUILT_IN[self.measure](pairs) if isinstance(self.measure, str) else self._call_measure(pairs)

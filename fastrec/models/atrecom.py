@@ -20,7 +20,7 @@ from fastrec_kernels.jit import Array
 from fastrec_kernels.topn import Scores, only_positive
 
 _MAX_FREQUENT_TAGS = 3000  # so that pairs stay far below the mining budget, whatever the data
-_CONFIDENCE_PRIOR = 10.0
+_CONFIDENCE_PRIOR, _ITEM_PRIOR = 10.0, 5.0  # shares from few baskets or assignments shrink
 # For a post: the weights of the user's own tags and of the item's, against 1 for rules from the tags so far.
 _OWN_TAGS, _ITEM_TAGS, _RULES_FROM_CONTEXT = 1.0, 0.7, 0.1
 
@@ -71,7 +71,9 @@ class ATRecom(TagModel):
         itemsets = frequent_itemsets(baskets, min_count=self.min_count_, max_len=self.max_len)
         found = association_rules(itemsets, min_confidence=self.min_confidence, max_consequent=self.max_consequent)
         if self.min_users > 1:
-            is_shared = rules.have_owners(itemsets.members(np.arange(len(itemsets))), baskets.by_item, owners, self.min_users)
+            is_shared = rules.have_owners(
+                itemsets.members(np.arange(len(itemsets))), baskets.by_item, owners, self.min_users
+            )
             found = type(found)(itemsets, found.triples[is_shared[found.triples[:, 0]]])
         self.sides_, self.side_counts_, table = found.compact()
         self.rule_sides_, self.rule_counts_ = table[:, :2].copy(), table[:, 2].copy()
@@ -116,12 +118,14 @@ class ATRecom(TagModel):
 
     def _fire(self, tags: Csr) -> Array:
         scores = np.zeros((tags.n_rows, tags.n_columns), np.float32)
-        rules.fire(self._matcher, tags.normalized(), self.combine == "best", np.zeros(tags.n_columns, np.float32), scores)
+        rules.fire(
+            self._matcher, tags.normalized(), self.combine == "best", np.zeros(tags.n_columns, np.float32), scores
+        )
         return scores
 
     @cached_property
     def _through_items(self) -> Product:
-        return Product(self.item_tags_.normalized())
+        return Product(self.item_tags_.normalized(_ITEM_PRIOR))
 
     def _item_scores(self, users: Array) -> Array:
         items = self.user_items_.take_rows(users).with_ones().normalized()
@@ -160,7 +164,9 @@ class ATRecom(TagModel):
         frame = self._frame(chosen).assign(contribution=pd.Series(weights * scores, dtype=float))
         if from_items := float(self._item_scores(users)[0, tag]):
             name = tuple(self.tag_ids_.values[[tag]].tolist())
-            frame = pd.concat([frame, pd.DataFrame({"antecedent": [()], "consequent": [name], "contribution": from_items})])
+            frame = pd.concat(
+                [frame, pd.DataFrame({"antecedent": [()], "consequent": [name], "contribution": from_items})]
+            )
         return frame.sort_values("contribution", ascending=False, kind="stable", ignore_index=True)
 
 

@@ -182,7 +182,9 @@ class BCF(NeighborModel):
         sums = self._neighbor_sums(queries, rows, items)
         is_used = self.communities == "first" or self.community_weight
         inner = self._community_sums(queries, rows, items) if is_used else np.zeros_like(sums)
-        sums = np.where(inner[1] > 0, inner, sums) if self.communities == "first" else sums + self.community_weight * inner
+        sums = (
+            np.where(inner[1] > 0, inner, sums) if self.communities == "first" else sums + self.community_weight * inner
+        )
         estimates = self._combine(queries, rows, items, sums)
         if self.cold_start == "communities":
             return np.where(inner[1] > 0, estimates, self._with_match(queries, rows, items, estimates, as_votes=False))
@@ -196,12 +198,14 @@ class BCF(NeighborModel):
 
     def _score_queries(self, queries: Queries) -> Scores:
         scores = super()._score_queries(queries)
-        if not isinstance(scores, Votes) or (self.communities == "pooled" and self.cold_start != "communities" and not self._effects):
+        if not isinstance(scores, Votes) or (
+            self.communities == "pooled" and self.cold_start != "communities" and not self._effects
+        ):
             return scores
         votes = as_dense(scores.scores, len(self.item_ids_))
         if self.cold_start == "communities":
-            everything = np.indices(votes.shape, np.int32).reshape(2, -1)
-            votes = self._with_match(queries, *everything, votes.ravel(), as_votes=True).reshape(votes.shape)
+            rows, items = np.indices(votes.shape, np.int32).reshape(2, -1)
+            votes = self._with_match(queries, rows, items, votes.ravel(), as_votes=True).reshape(votes.shape)
         if self.communities == "first":
             inner = self._community_votes(queries)
             votes = np.where(inner != 0, inner, votes)
@@ -214,7 +218,10 @@ class BCF(NeighborModel):
         scores = self._score_queries(queries)
         values = scores.scores if isinstance(scores, Votes) else scores
         score = max(as_dense(values, len(self.item_ids_))[0, item], 0 if isinstance(scores, Votes) else -np.inf)  # type: ignore[arg-type]
-        shared = np.intersect1d(self._memberships.row(user)[0], np.flatnonzero(self.community_items_.keep(self.community_items_.indices == item).degrees))
+        shared = np.intersect1d(
+            self._memberships.row(user)[0],
+            np.flatnonzero(self.community_items_.keep(self.community_items_.indices == item).degrees),
+        )
         if self.communities == "first" and len(shared):
             return [Part("community", score, shared[:1].tolist())]
         parts = super()._explain(user, item)

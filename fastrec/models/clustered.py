@@ -1,7 +1,6 @@
 """Neighbourhood models that look for neighbours inside a user's cluster."""
 
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 

@@ -52,7 +52,9 @@ class AttributeEffects:
 
     def choices(self, leaves: Array) -> Array:
         """For each user and item, the share of such users who have the item."""
-        return self.shares + sparse_times_dense(as_rows(self.features(leaves)), self.choice_slopes)[:, : len(self.shares)]
+        return (
+            self.shares + sparse_times_dense(as_rows(self.features(leaves)), self.choice_slopes)[:, : len(self.shares)]
+        )
 
     def rating_shifts(self, leaves: Array, rows: Array, items: Array) -> Array:
         return pair_dots(pad_rows(self.features(leaves)), self.rating_slopes, rows, items)

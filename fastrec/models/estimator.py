@@ -90,7 +90,7 @@ class Estimator(_Keywords):
         return hasattr(getattr(cls, name, None), "attrname")
 
     def _check_params(self) -> None:
-        rules = rules_of(type(self))
+        rules = rules_of(type(self))  # type: ignore[arg-type]
         for name, value in self.get_params().items():
             check(name, value, rules.get(name))
 

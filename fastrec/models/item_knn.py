@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastrec._checks import Count, NonNegative
+from fastrec._checks import Count
 from fastrec.data.ratings import Ratings
 from fastrec.mining.pairwise import similarity_graph
 from fastrec.mining.similarity import Measure, Similarity

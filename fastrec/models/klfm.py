@@ -27,7 +27,7 @@ _CLASS_REGULARIZATION, _CLASS_RATE, _REFINEMENT_RATE = 0.005, 0.08, 0.06
 
 class _Classes(NamedTuple):
     labels: Array
-    count: int
+    n_classes: int
     tree: list[attributes.Branch]
     # Encoded attributes, with a 1 appended, times this matrix are highest at the class that they suggest.
     placement: Array
@@ -127,12 +127,15 @@ class KLFM(DescentModel):
             users, items = self._classify(ratings, rng)
         self.user_classes_, self.attribute_tree_, self.placement_ = users.labels, users.tree, users.placement
         self.item_classes_ = items.labels
-        class_sides = self._factorise_classes(self._fill_cells((users.count, items.count)), rng)
+        class_sides = self._factorise_classes(self._fill_cells((users.n_classes, items.n_classes)), rng)
         self.user_class_factors_, self.item_class_factors_ = (side.factors * self.unit_**0.5 for side in class_sides)
         self.user_class_biases_ = class_sides[0].biases * self.unit_
 
         counts = self.ratings_.degrees, self._popularity
-        sides = self._inherit(class_sides[0], users.labels, counts[0]), self._inherit(class_sides[1], items.labels, counts[1])
+        sides = (
+            self._inherit(class_sides[0], users.labels, counts[0]),
+            self._inherit(class_sides[1], items.labels, counts[1]),
+        )
         if self.cells == "residual":
             sides[0].biases[:] += self._biases.users / self.unit_
             sides[1].biases[:] += (self._biases.items + (self._biases.mean - self.mean_)) / self.unit_

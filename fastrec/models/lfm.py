@@ -7,12 +7,11 @@ import numpy as np
 
 from fastrec._checks import Between
 from fastrec.data.ratings import Ratings
+from fastrec.mining.weighting import typical_degree
 from fastrec.models.descent import DescentModel, Sides
 from fastrec.models.factors import UserSystem
 from fastrec_kernels import sgd
 from fastrec_kernels.jit import Array
-
-_IMPLICIT_REGULARIZATION = 0.01
 
 
 class LFM(DescentModel):
@@ -57,7 +56,9 @@ class LFM(DescentModel):
 
     def _penalties(self, counts: Array) -> Array:
         if self.is_implicit_ and self.regularization is None:
-            return np.full(len(counts), _IMPLICIT_REGULARIZATION)
+            # The denser the data, the more often a drawn 0 is an item that the user would like.
+            density = typical_degree(self._popularity) / len(self.user_ids_)
+            return 0.008 + 0.6 * density / np.sqrt(np.maximum(counts, 1))
         return super()._penalties(counts)
 
     def _rates(self, n_epochs: int, automatic: float | None = None) -> Array:

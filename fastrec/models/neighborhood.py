@@ -183,7 +183,10 @@ class NeighborBase(Model):
         best = np.argsort(-weights, kind="stable")[: self.n_neighbors]
         terms = weights[best] * values[best] / (weights[best].sum() + self.shrinkage or 1)
         score = self._estimate(queries, np.zeros(1, np.int32), np.array([item], np.int32))[0]
-        return [Part("base level", score - terms.sum()), Part("neighbour", terms, self.user_ids_.values[who[best]].tolist())]
+        return [
+            Part("base level", score - terms.sum()),
+            Part("neighbour", terms, self.user_ids_.values[who[best]].tolist()),
+        ]
 
 
 class NeighborModel(NeighborBase):

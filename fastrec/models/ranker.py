@@ -17,7 +17,7 @@ from fastrec.data.interactions import Interactions
 from fastrec.models import storage
 from fastrec.models.estimator import Estimator, fitted
 from fastrec_kernels import threads
-from fastrec_kernels.csr import Csr, empty_csr, sort_pairs
+from fastrec_kernels.csr import Csr, empty_csr, sort_pairs, writable
 from fastrec_kernels.jit import Array
 from fastrec_kernels.topn import Filters, Ranking, Scores, Votes, no_penalty, top_n
 
@@ -266,7 +266,7 @@ class Ranker(Estimator):
         def rank_block(start: int, stop: int) -> None:
             scores = score(rows[start:stop])
             if not isinstance(scores, tuple):
-                scores = np.require(scores, np.float32, "CWE")
+                scores = writable(np.asarray(scores, np.float32))
                 if scores.shape != (expected := (stop - start, len(self._targets))):
                     raise ValueError(f"{type(self).__name__} gave scores of shape {scores.shape}, not {expected}")
             block = top_n(scores, filters._replace(rows=filters.rows[start:stop]), n)

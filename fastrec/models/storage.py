@@ -118,13 +118,9 @@ class _Reader:
         indices = self.array(f"{name}.indices", "int32", (f"entries of {name}",))
         values = self.array(f"{name}.values", "float32", (f"entries of {name}",))
         self.measure(name, rows, len(indptr) - 1)
-        in_order = indptr[0] == 0 and indptr[-1] == len(indices) and (indptr[1:] >= indptr[:-1]).all()
-        _require(in_order, f"{name} has broken row offsets")
-        self.positions(name, indices, columns)
-        rises = np.concatenate([[True], indices[1:] > indices[:-1], [True]])
-        rises[indptr] = True
-        _require(rises.all(), f"{name} has a row out of order")
-        return Csr(indptr, indices, values, self.sizes[columns])
+        matrix = Csr(indptr, indices, values, self.sizes[columns])
+        _require(matrix.is_canonical(), f"{name} has an index out of range or out of order")
+        return matrix
 
     def piece(self, name: str, layout: Layout) -> Any:
         if layout.kind == "json":

@@ -128,7 +128,9 @@ class PopularTags(TagModel):
     scope: Literal["everyone", "user", "item"] = "everyone"
 
     def _score_users(self, users: Array) -> Scores:
-        return self._votes(self.user_tags_.take_rows(users)) if self.scope == "user" else self._score_by_popularity(users)
+        return (
+            self._votes(self.user_tags_.take_rows(users)) if self.scope == "user" else self._score_by_popularity(users)
+        )
 
     def _score_posts(self, posts: Posts) -> Scores:
         if self.scope == "everyone":

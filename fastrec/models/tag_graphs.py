@@ -47,7 +47,10 @@ class GraphModel(TagModel):
         """A, and its transpose."""
         first_item, n_nodes = len(self.tag_ids_), self._first_user + len(self.user_ids_)
         corners = (self._first_user, 0), (first_item, 0), (self._first_user, first_item)
-        parts = [(part.row_of_entries + top, part.indices + left, part.values) for part, (top, left) in zip(self._edges(), corners, strict=True)]
+        parts = [
+            (part.row_of_entries + top, part.indices + left, part.values)
+            for part, (top, left) in zip(self._edges(), corners, strict=True)
+        ]
         rows, columns, values = map(np.concatenate, zip(*parts, *((b, a, v) for a, b, v in parts), strict=True))
         indptr, columns, order = sort_pairs(rows, columns, n_nodes, n_nodes)
         matrix = self._transition(Csr(indptr, columns, values if order is None else values[order], n_nodes))
@@ -62,7 +65,9 @@ class GraphModel(TagModel):
         (matrix, by_source), n_tags, coefficients = self._matrices, len(self.tag_ids_), self._coefficients()
         edges, state = by_source.take_rows(nodes), aligned_zeros(matrix.n_rows, padded(n_rows))
         seeds = edges.row_of_entries
-        np.add.at(state.reshape(-1), edges.indices * np.int64(state.shape[1]) + rows[seeds], edges.values * weights[seeds])
+        np.add.at(
+            state.reshape(-1), edges.indices * np.int64(state.shape[1]) + rows[seeds], edges.values * weights[seeds]
+        )
         scores = coefficients[0] * state[:n_tags]
         for length, coefficient in enumerate(coefficients[1:], 2):
             state = sparse_times_dense(matrix if length < len(coefficients) else matrix.slice_rows(0, n_tags), state)

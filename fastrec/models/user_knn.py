@@ -1,15 +1,14 @@
 """User-based collaborative filtering, and two variants that compare users in other ways."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from fastrec._checks import Count, NonNegative
 from fastrec.data import attributes
 from fastrec.data.ratings import Ratings
-from fastrec.mining.similarity import PairStats, as_sparse
+from fastrec.mining.similarity import as_sparse
 from fastrec.models.estimator import fitted
 from fastrec.models.neighborhood import NeighborBase, NeighborModel
 from fastrec_kernels.csr import Csr

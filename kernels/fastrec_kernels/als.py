@@ -23,13 +23,19 @@ def _add_scaled(weight: float, source: Array, at: int, target: Array, width: int
 def _add_four(weights: tuple, source: Array, starts: tuple, target: Array, width: int) -> None:
     """Four rows at a time, so that the sums make a quarter of the trips to memory."""
     for lane in range(0, width, LANES):
-        first = fma(splat(weights[0]), load(source, starts[0] + lane), splat(weights[1]) * load(source, starts[1] + lane))
-        last = fma(splat(weights[2]), load(source, starts[2] + lane), splat(weights[3]) * load(source, starts[3] + lane))
+        first = fma(
+            splat(weights[0]), load(source, starts[0] + lane), splat(weights[1]) * load(source, starts[1] + lane)
+        )
+        last = fma(
+            splat(weights[2]), load(source, starts[2] + lane), splat(weights[3]) * load(source, starts[3] + lane)
+        )
         store(target, lane, load(target, lane) + (first + last))
 
 
 @kernel(inline=True)
-def _apply(matrix: Csr, row: int, fixed: Array, gram: Array, vector: Array, goal: float, out: Array, width: int) -> None:
+def _apply(
+    matrix: Csr, row: int, fixed: Array, gram: Array, vector: Array, goal: float, out: Array, width: int
+) -> None:
     """out = gram @ vector + Σ ((c - 1) y · vector - goal c) y, over the row's confidences c and their rows y."""
     for lane in range(0, width, LANES):
         store(out, lane, splat(0))
@@ -55,7 +61,9 @@ def _weigh(matrix: Csr, entry: int, last: int, fixed: Array, vector: Array, goal
 
 
 @kernel
-def _solve(matrix: Csr, rows: Array, fixed: Array, gram: Array, n_steps: int, room: Array, out: Array, vectors: tuple) -> None:
+def _solve(
+    matrix: Csr, rows: Array, fixed: Array, gram: Array, n_steps: int, room: Array, out: Array, vectors: tuple
+) -> None:
     width = len(vectors) * LANES  # known at compile time, so the loops over a row unroll
     gradient, direction, curved = room[0], room[1], room[2]
     for row in range(rows[0], rows[1]):

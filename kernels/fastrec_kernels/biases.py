@@ -35,7 +35,7 @@ def fit_biases(ratings: Csr, item_counts: Array, user_shrinkage: float, item_shr
     """Alternating ridge regression, from the items to the users. A first sweep holds the users at 0."""
     mean = float(ratings.values.mean(dtype=np.float64))
     biases = Biases(mean, np.zeros(ratings.n_rows, np.float32), np.zeros(ratings.n_columns, np.float32))
-    bounds, item_sums = part_bounds(ratings.indptr, ratings.n_columns), 0
+    bounds, item_sums = part_bounds(ratings.indptr, ratings.n_columns), np.zeros(ratings.n_columns)
 
     def sweep(part: int, _: int) -> Array:
         sums = np.zeros(ratings.n_columns)
@@ -44,7 +44,7 @@ def fit_biases(ratings: Csr, item_counts: Array, user_shrinkage: float, item_shr
 
     for shrinkage in [np.inf] + [float(user_shrinkage)] * _SWEEPS:  # noqa: B007 (sweep reads it)
         biases.items[:] = item_sums / np.maximum(item_counts + item_shrinkage, 1)
-        item_sums = sum(spread(sweep, len(bounds) - 1))
+        item_sums = np.sum(spread(sweep, len(bounds) - 1), axis=0)
     return biases
 
 

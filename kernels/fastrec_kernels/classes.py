@@ -48,7 +48,9 @@ def sketch(
 
 
 @kernel
-def _add_cells(matrix: Csr, span: Array, classes: tuple[Array, Array], weights: tuple[Array, Array], out: Array) -> None:
+def _add_cells(
+    matrix: Csr, span: Array, classes: tuple[Array, Array], weights: tuple[Array, Array], out: Array
+) -> None:
     for user in range(span[0], span[1]):
         cells, user_weight = out[classes[0][user]], weights[0][user]
         for entry in entries(matrix.indptr, user):

@@ -125,9 +125,11 @@ class Product:
         """The products of the queries with every row. A dense block skips those before ``first``."""
         if self.is_sparse:
             size = int(np.minimum(self.work(queries, self.degrees), self.n_others).sum()) + 1
-            out = Csr(np.zeros_like(queries.indptr), np.empty(size, np.int32), np.empty(size, np.float32), self.n_others)
-            _gather(queries, self.slots, self.by_column, np.zeros(self.n_others, np.int32), out)
-            return out._replace(indices=out.indices[: out.indptr[-1]], values=out.values[: out.indptr[-1]])
+            room = Csr(
+                np.zeros_like(queries.indptr), np.empty(size, np.int32), np.empty(size, np.float32), self.n_others
+            )
+            _gather(queries, self.slots, self.by_column, np.zeros(self.n_others, np.int32), room)
+            return room.slice_rows(0, room.n_rows)
         first, width = first - first % LANES, padded(self.n_others)
         block = aligned_empty(queries.n_rows if queries.n_rows < 4 else padded(queries.n_rows), width)
         for start in range(0, queries.n_rows, PANEL):

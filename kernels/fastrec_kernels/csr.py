@@ -50,9 +50,9 @@ class Csr(NamedTuple):
     def less_by_row(self, amounts: Array) -> "Csr":
         return self.with_values(self.values - np.repeat(amounts, self.degrees))
 
-    def normalized(self) -> "Csr":
-        """With each row's values adding up to 1, where they do not add up to 0."""
-        sums = self.row_sums()
+    def normalized(self, prior: float = 0.0) -> "Csr":
+        """With each value divided by its row's sum plus ``prior``, unless that is 0."""
+        sums = self.row_sums() + prior
         return self.with_values(self.values / np.repeat(np.where(sums, sums, 1), self.degrees))
 
     def row_sums(self) -> Array:
@@ -101,6 +101,17 @@ class Csr(NamedTuple):
         renumbered = take(places, self.indices)
         return Csr(self.indptr, renumbered, self.values, len(columns)).keep(renumbered >= 0)
 
+    def is_canonical(self) -> bool:
+        """Whether the offsets are sound, and each row's columns rise within bounds. It trusts nothing."""
+        indptr, indices = self.indptr, self.indices
+        if not (len(indptr) and indptr[0] == 0 and indptr[-1] == len(indices) == len(self.values)):
+            return False
+        if self.degrees.min(initial=0) < 0 or indices.min(initial=0) < 0 or indices.max(initial=-1) >= self.n_columns:
+            return False
+        rises = np.concatenate([[True], indices[1:] > indices[:-1], [True]])
+        rises[indptr] = True
+        return bool(rises.all())
+
     def starts_pair(self) -> Array:
         """Whether each entry, and the end after the last, differs in row or column from the entry before."""
         starts = np.ones(len(self.indices) + 1, bool)
@@ -135,7 +146,7 @@ def _unpickle(indptr: Array, indices: Array, values: Array, n_columns: int) -> C
 
 
 def writable(array: Array) -> Array:
-    return np.require(array, requirements="CWE")
+    return np.require(array, requirements=["C", "W", "E"])
 
 
 def empty_csr(n_rows: int, n_columns: int) -> Csr:
@@ -151,7 +162,9 @@ def as_rows(dense: Array) -> Csr:
 
 def stack(blocks: list[Csr]) -> Csr:
     """Matrices one under the other."""
-    degrees, indices, values = (np.concatenate(parts) for parts in zip(*((b.degrees, b.indices, b.values) for b in blocks), strict=True))
+    degrees, indices, values = (
+        np.concatenate(parts) for parts in zip(*((b.degrees, b.indices, b.values) for b in blocks), strict=True)
+    )
     return Csr(offsets(degrees), indices, values, blocks[0].n_columns)
 
 

@@ -149,7 +149,9 @@ def _descend(room: _Room, length: int, n_perfect: int, width: int, limits: Array
         for other in range(first, index):
             shared = 0
             for word in range(0, width, BLOCK_WORDS):
-                shared += intersect_block(room.arena, (index + 1) * width + word, (other + 1) * width + word, (end + 1) * width + word)
+                shared += intersect_block(
+                    room.arena, (index + 1) * width + word, (other + 1) * width + word, (end + 1) * width + word
+                )
             item = candidates[np.uint64(other), 0]
             candidates[np.uint64(end), 0], candidates[np.uint64(end), 1] = item, shared
             room.perfect[np.uint64(n_perfect)] = item
@@ -172,7 +174,7 @@ def _mine_item(tree: _Tree, rank: int, length: int, limits: Array, room: _Room, 
     for node in entries(tree.links, rank):
         start, stop, weight = np.uint32(tree.nodes[node, 0]), np.uint32(tree.nodes[node, 1]), tree.nodes[node, 2]
         room.work[0] += stop - start
-        path_pairs += np.int64(stop - start) ** 2
+        path_pairs += int(stop - start) ** 2
         for at in range(start, stop):
             tallies[np.uint32(tree.paths[at])] += weight
     n_frequent = n_perfect = 0
@@ -189,7 +191,7 @@ def _mine_item(tree: _Tree, rank: int, length: int, limits: Array, room: _Room, 
     if n_frequent > 1 and length + 1 < limits[1]:
         n_levels = min(n_frequent, limits[1] - length, _MAX_DEPTH)
         pair_work = n_frequent**2 * width // BLOCK_WORDS
-        if (n_frequent * n_levels + 2) * width > len(room.arena) or pair_work > path_pairs + _WORTH_A_TREE:
+        if (n_frequent * n_levels + 2) * width > len(room.arena) or pair_work > path_pairs + limits[2]:
             return _NEEDS_TREE
         for word in range((n_frequent + 1) * width):
             room.arena[word] = 0
@@ -223,7 +225,7 @@ def _conditional(tree: _Tree, rank: int, min_count: int) -> _Tree:
 
 class _Miner:
     def __init__(self, min_count: int, max_len: int, budget: int) -> None:
-        self.limits, self.budget = np.array([min_count, max_len]), budget
+        self.limits, self.budget = np.array([min_count, max_len, _WORTH_A_TREE]), budget
         self.parts: list[Itemsets] = []
         self.n_known, self.lock = 0, threading.Lock()
 
@@ -272,7 +274,9 @@ def _itemsets(size: int) -> Itemsets:
 def _room(n_items: int) -> _Room:
     arena = aligned_empty(2 * _ARENA_WORDS).view(np.int64)
     candidates, frames = np.empty((n_items * _MAX_DEPTH + 1, 2), np.int32), np.empty((_MAX_DEPTH + 1, 5), np.int64)
-    return _Room(np.empty(n_items, np.int32), arena, candidates, np.empty(n_items + 1, np.int32), frames, np.zeros(1, np.int64))
+    return _Room(
+        np.empty(n_items, np.int32), arena, candidates, np.empty(n_items + 1, np.int32), frames, np.zeros(1, np.int64)
+    )
 
 
 def mine(by_item: Csr, min_count: int, max_len: int | None, budget: int) -> Itemsets:

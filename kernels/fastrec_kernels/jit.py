@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -49,6 +50,11 @@ class _Cache(FunctionCache):
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         return (*super()._index_key(signature, codegen), bool(numba.config.BOUNDSCHECK))
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        # Numba would first import all that it needs to compile, which is a third of a short process's time.
+        rtsys.initialize(target_context)
+        return self._load_overload(signature, target_context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         _announce_compilation()

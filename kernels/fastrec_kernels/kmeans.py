@@ -99,7 +99,10 @@ def plus_plus(rows: Csr, n_clusters: int, rng: np.random.Generator) -> Array:
 
     chosen, candidates = [], rng.integers(rows.n_rows, size=1)
     for _ in range(n_clusters):
-        trials[:, : len(candidates)], trial_norms[: len(candidates)] = rows.take_rows(candidates).to_dense().T, norms[candidates]
+        trials[:, : len(candidates)], trial_norms[: len(candidates)] = (
+            rows.take_rows(candidates).to_dense().T,
+            norms[candidates],
+        )
         best = np.sum(spread(try_part, len(bounds) - 1), axis=0)[: len(candidates)].argmin()
         chosen.append(candidates[best])
         nearest[:] = distances[:, best]
@@ -113,6 +116,7 @@ def _assigner(rows: Csr, n_clusters: int) -> Callable[[Array], tuple[Array, Arra
     is_dense, bounds = len(rows.values) == rows.n_rows * rows.n_columns, _parts(rows, n_clusters)
     out = np.empty((2, -(-rows.n_rows // PANEL) * PANEL), np.float32)
     offsets = np.full(padded(n_clusters), -np.inf, np.float32)
+    data: Array | Csr
     if is_dense:
         kind, data, bounds = _assign_dense, pack_panels(rows.values.reshape(rows.n_rows, -1)), -(-bounds // PANEL)
         laid_out = by_center = aligned_zeros(n_clusters, rows.n_columns)
@@ -156,7 +160,7 @@ def lloyd(rows: Csr, centers: Array, max_iter: int, tolerance: float = 0.0) -> C
         labels[:] = nearest
         return int(n_moved)
 
-    for n_iter in range(1, max_iter + 1):  # noqa: B007 (returned)
+    for n_iter in range(1, max_iter + 1):
         nearest, scores = assign(centers)
         counts = np.bincount(nearest, minlength=n_clusters)
         if not counts.all():

@@ -98,7 +98,7 @@ def _collect(dense: Array, sparse: Csr, nodes: Array, degrees: Array, floor: flo
     """Count the pairs with later nodes above the floor, and keep those that fit."""
     count = 0
     for row in range(len(nodes)):
-        node = np.uint32(nodes[row])
+        node = max(nodes[row], 0)
         for entry in entries(sparse.indptr, row):
             count = _consider(node, sparse.indices[entry], sparse.values[entry], degrees, floor, count, out)
         if not sparse.n_columns:
@@ -190,7 +190,9 @@ def _number_edges(keystones: Csr, keystone_edges: Array, first: int, last: int, 
 
 
 @kernel
-def _span_word(keystones: Csr, keystone_edges: Array, first: int, last: int, pairs: tuple, masks: _Masks, out: Array) -> int:
+def _span_word(
+    keystones: Csr, keystone_edges: Array, first: int, last: int, pairs: tuple, masks: _Masks, out: Array
+) -> int:
     """Kruskal's algorithm at each keystone. Writes rows of (edge, edge, the pair's rank); returns their number."""
     _number_edges(keystones, keystone_edges, first, last, masks)
     bits, parents, count = masks.bits, masks.parents, 0
@@ -225,7 +227,11 @@ def _band_links(sides: tuple[_Side, _Side], bands: list[Links]) -> Links:
     order = np.argsort(-pairs.similarity).astype(np.int32)
     found = []
     for side, is_on_side in zip(sides, (order < len(bands[0].first), order >= len(bands[0].first)), strict=True):
-        ranked = pairs.first[order[is_on_side]], pairs.second[order[is_on_side]], np.flatnonzero(is_on_side).astype(np.int32)
+        ranked = (
+            pairs.first[order[is_on_side]],
+            pairs.second[order[is_on_side]],
+            np.flatnonzero(is_on_side).astype(np.int32),
+        )
         found += _span_side(side, ranked) if len(ranked[0]) else []
     first, second, ranks = np.concatenate([np.empty((3, 0), np.int32), *found], axis=1)
     by_rank = group(ranks, len(order))[1]
@@ -268,15 +274,17 @@ def _label(parents: Array, labels: Array) -> None:
 
 
 @kernel
-def _best_exits(block: RowBlock, nodes: Array, asked: tuple, keystones: Csr, labels: Array, degrees: Array, out: tuple) -> None:
+def _best_exits(
+    block: RowBlock, nodes: Array, asked: tuple, keystones: Csr, labels: Array, degrees: Array, out: tuple
+) -> None:
     """For each asked edge, the most similar edge at its keystone that is in another community."""
     screen = out[2]
     for row in range(len(nodes)):
         overlaps, degree = block.dense[open_row(block, row)], np.float64(degrees[nodes[row]])
         # Taken once for a dense row, this screens each candidate with a single load.
         is_dense = not block.sparse.n_columns
-        for other in range(len(overlaps) * is_dense):
-            screen[other] = overlaps[other] / (degrees[nodes[row]] + degrees[other])
+        for column in range(len(overlaps) * is_dense):
+            screen[column] = overlaps[column] / (np.float32(degree) + degrees[column])
         for place in entries(block.indptr, row):
             index = block.order[place]
             label, best, best_entry, bar = asked[1][index], 0.0, -1, np.float32(0)
@@ -297,16 +305,19 @@ def _exits(side: _Side, nodes: Array, keystones: Array, labels: Array, edges: Ar
         lambda rows: side.overlaps(side.nodes.take_rows(rows)),
         side.overlaps.block_size,
         nodes,
-        lambda block, rows: _best_exits(block, rows, asked, side.keystones, keystone_labels, side.degrees, (*out, np.ones_like(side.degrees))),
+        lambda block, rows: _best_exits(
+            block, rows, asked, side.keystones, keystone_labels, side.degrees, (*out, np.ones_like(side.degrees))
+        ),
     )
     return Links(edges, side.keystone_edges[out[0]], out[1])
 
 
 def _boruvka(sides: tuple[_Side, _Side], parents: Array) -> Iterator[Links]:
-    """Round after round, every community but the largest takes its best exit, on either side."""
+    """Round after round, every community but the giant takes its best exit, on either side."""
     ends, labels = (sides[0].nodes.row_of_entries, sides[0].nodes.indices), np.empty_like(parents)
     _label(parents, labels)
-    edges = np.flatnonzero(labels != parents.argmin()).astype(np.int32)
+    giant = parents.argmin()  # it stays the giant even if another outgrows it, since its exits are not tracked
+    edges = np.flatnonzero(labels != giant).astype(np.int32)
     # An exit stays an edge's best until it leads inside. After that, its similarity is still an upper bound.
     exits = [Links(edges, edges.copy(), np.full(len(edges), 2.0)) for _ in sides]
     best = np.zeros(len(parents))
@@ -323,11 +334,12 @@ def _boruvka(sides: tuple[_Side, _Side], parents: Array) -> Iterator[Links]:
                 known.second[stale], known.similarity[stale], is_valid[stale] = *found[1:], found.similarity > 0
                 np.maximum.at(best, owner[stale], found.similarity)
         chosen = zip(exits, owners, leads_out, strict=True)
-        yield _keep_joining(parents, _joined([known.keep(valid & (known.similarity == best[owner])) for known, owner, valid in chosen]))
+        yield _keep_joining(
+            parents, _joined([known.keep(valid & (known.similarity == best[owner])) for known, owner, valid in chosen])
+        )
         best[np.concatenate(owners)] = 0
         _label(parents, labels)
-        largest = parents.argmin()
-        exits = [known.keep((known.similarity > 0) & (labels[known.first] != largest)) for known in exits]
+        exits = [known.keep((known.similarity > 0) & (labels[known.first] != labels[giant])) for known in exits]
 
 
 def spanning_forest(graph: Csr, advance: Callable[[float], object] = lambda _: None) -> Links:

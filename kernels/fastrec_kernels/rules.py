@@ -80,7 +80,10 @@ def _insert(items: Array, start: int, stop: int, index: _Index) -> bool:
 def _index(sets: Itemsets, parents: Array) -> _Index:
     n_sets, rng, step = len(parents), np.random.default_rng(0), 1 << 21
     while True:
-        keys, table = rng.integers(2**63, size=sets.items.max() + 1), np.full(4 << n_sets.bit_length() >> 1, -1, np.int32)
+        keys, table = (
+            rng.integers(2**63, size=sets.items.max() + 1),
+            np.full(4 << n_sets.bit_length() >> 1, -1, np.int32),
+        )
         index = _Index(parents, np.empty(n_sets, np.int64), keys, table)
         if all(_insert(sets.items, start, min(n_sets, start + step), index) for start in range(0, n_sets, step)):
             return index
@@ -166,7 +169,9 @@ def _count_owners(sets: Csr, by_item: Csr, baskets: Csr, owners: Array, needed: 
 def have_owners(sets: Csr, by_item: Csr, owners: Array, needed: int) -> Array:
     """Whether each set is in baskets of at least so many owners. An owner's baskets are consecutive."""
     baskets, out = by_item.transposed(), np.empty(sets.n_rows, np.bool_)
-    spread(lambda a, b: _count_owners(sets.slice_rows(a, b), by_item, baskets, owners, needed, out[a:b]), len(out), 2048)
+    spread(
+        lambda a, b: _count_owners(sets.slice_rows(a, b), by_item, baskets, owners, needed, out[a:b]), len(out), 2048
+    )
     return out
 
 

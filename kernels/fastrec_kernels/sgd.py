@@ -70,7 +70,9 @@ class _Rows(NamedTuple):
 
 
 @kernel
-def _lay_out(matrix: Csr, scaling: Scaling, band: Array, blocks: Array, slots: Array, cursors: Array, out: Array) -> None:
+def _lay_out(
+    matrix: Csr, scaling: Scaling, band: Array, blocks: Array, slots: Array, cursors: Array, out: Array
+) -> None:
     center, factor, limit = np.float32(scaling.center), np.float32(1 / scaling.unit), np.float32(scaling.limit)
     for user in range(band[0], band[1]):
         for entry in entries(matrix.indptr, user):
@@ -80,7 +82,9 @@ def _lay_out(matrix: Csr, scaling: Scaling, band: Array, blocks: Array, slots: A
             cursors[block] += 1
             out[3 * np.int64(place)] = user
             out[3 * np.int64(place) + 1] = slots[item]
-            out[3 * np.int64(place) + 2] = float_to_bits(min(max((matrix.values[entry] - center) * factor, -limit), limit))
+            out[3 * np.int64(place) + 2] = float_to_bits(
+                min(max((matrix.values[entry] - center) * factor, -limit), limit)
+            )
 
 
 @kernel

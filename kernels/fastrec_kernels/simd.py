@@ -115,9 +115,7 @@ def splat(_: Any, value: Any) -> Any:
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c`` for vectors or floats, in one instruction where the machine has it."""
     kind, suffix = (vector, "v16f32") if a == vector else (types.float32, "f32")
-    return kind(kind, kind, kind), lambda _c, builder, _s, args: _call(
-        builder, f"llvm.fmuladd.{suffix}", *args
-    )
+    return kind(kind, kind, kind), lambda _c, builder, _s, args: _call(builder, f"llvm.fmuladd.{suffix}", *args)
 
 
 def _add(builder: Any, a: Any, b: Any) -> Any:

@@ -70,7 +70,9 @@ def _count_lines(text: Array) -> int:
 
 
 @kernel
-def _parse_lines(text: Array, span: Array, separator: Array, decimal_column: int, columns: tuple, decimals: Array) -> bool:
+def _parse_lines(
+    text: Array, span: Array, separator: Array, decimal_column: int, columns: tuple, decimals: Array
+) -> bool:
     """``span`` is a stretch of the text, and the rows that are the lines which start in it."""
     at, size = span[0], len(text)
     while 0 < at < size and text[at - 1] != _NEWLINE:

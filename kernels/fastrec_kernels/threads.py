@@ -84,6 +84,8 @@ def spread(
 
     The caller works too, so it sees Ctrl-C after each chunk. A job of one chunk never leaves its thread.
     """
+    if 0 < size <= chunk and not on_progress:
+        return [work(0, size)]
     n_chunks = -(-size // chunk)
     results: list[Any] = [None] * n_chunks
     pending = iter(range(n_chunks))

@@ -124,7 +124,7 @@ def select_smallest(keys: Array, count: int, n: int) -> None:
 
 
 @kernel(inline=True)
-def _first_floor(tile: Array, length: int, n: int, maxima: Array) -> float:
+def _first_floor(tile: Array, length: int, n: int, maxima: Array) -> np.float32:
     """A value that at least ``n`` scores exceed, found among the maxima of a few times ``n`` groups."""
     n_groups = min(len(maxima), length)
     top, bottom = splat(_BARRED), splat(-_BARRED)

@@ -1,0 +1,1 @@
+"""The four papers' experiments. Run them with ``python -m bench.experiments``."""

@@ -1,0 +1,189 @@
+"""BCF (Wang and Liu, 2017)"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import fastrec as fr
+from bench import report
+from bench.experiments.study import Study, curves, is_positive, of, spread, sweep
+
+PAPER = pd.DataFrame(
+    [
+        ["CF", 0.8415, 0.1, 0.1172],
+        ["ICP", 0.8377, 0.1, 0.118],
+        ["NCF", 2.589, 0.1246, 0.1479],
+        ["BCF", 0.8054, 0.1323, 0.1586],
+    ],
+    columns=["the paper", "mae", "precision", "recall"],
+)
+DEFAULT, UNPOOLED = "default BCF", "default BCF, no communities"
+
+
+def _published(*names: str) -> dict[str, Any]:
+    return {name: fr.published(name) for name in names}
+
+
+def _main_table(study: Study, ratings: Any) -> None:
+    study.section(
+        "The main table",
+        "ML-100k, ten splits with 10 random test ratings a user. Lists hold 10 items, and ratings of 3 and more are "
+        "relevant. The paper's precisions of exactly 0.1 suggest that it averages over only the users with a hit, so "
+        "both averages are given, and both ways to rank.",
+    )
+    splits = [fr.split.per_user(ratings, 10, random_state=seed) for seed in range(2 if study.is_tiny else 10)]
+    models = {**_published("CF", "ICP", "NCF", "BCF"), DEFAULT: fr.BCF(), UNPOOLED: fr.BCF(community_weight=0)}
+    models |= {
+        f"{name}, ranked by rating": models[name].clone(rank_by="rating") for name in ("CF", "ICP", "NCF", "BCF")
+    }
+    users = fr.compare(models, splits=splits, relevant=3, per_user=True)
+    metrics = ["mae", "precision", "recall"]
+    with_hit = users[metrics[1:]].where(users["precision"] > 0).add_suffix(", users with a hit")
+    results = (
+        users[["model", "fold", *metrics]].join(with_hit).groupby(["model", "fold"], sort=False, as_index=False).mean()
+    )
+    study.parts.append(report.markdown(PAPER))
+    study.table(results, [*metrics, *with_hit])
+    paper = PAPER.set_index("the paper")
+    for metric, rival in (("mae", "CF"), ("mae", "ICP"), ("precision", "CF"), ("precision", "NCF"), ("recall", "NCF")):
+        sign = -1 if metric == "mae" else 1
+        leads = [sign * (of(results, form, metric) - of(results, rival, metric)) for form in ("BCF", DEFAULT)]
+        figure = f"lead {sign * (paper[metric]['BCF'] - paper[metric][rival]):.4f}"
+        study.claim(f"BCF beats {rival} in {metric}", figure, *((f"lead {spread(d)}", is_positive(d)) for d in leads))
+    gains = [
+        of(results, without, "mae") - of(results, form, "mae") for without, form in (("CF", "BCF"), (UNPOOLED, DEFAULT))
+    ]
+    study.claim(
+        "The communities themselves lower the MAE", "by 0.0361", *((f"by {spread(g)}", is_positive(g)) for g in gains)
+    )
+
+
+def _communities(study: Study, ratings: Any) -> None:
+    study.section(
+        "Communities and their features",
+        "All of ML-100k. A count holds if it is within a quarter of the paper's. For the correlation, each of five "
+        "draws takes 1,000 random pairs (u, v), and sets the cosine of their ratings against S_a of u and v's "
+        "smallest community with five features. It holds within 0.1.",
+    )
+    with study.figure("density") as (axes,):
+        curve = fr.link_communities(ratings).curve
+        axes.step(curve["threshold"], curve["density"], where="post")
+        axes.set(xlabel="similarity threshold", ylabel="partition density")
+    model = fr.published("BCF-attr", min_features=1 if study.is_tiny else 5).fit(ratings)
+    communities = model.communities_
+    featured = communities[communities["features"].map(len) >= model.min_features].reset_index()
+    for text, paper, count in (
+        ("communities", 257, len(communities)),
+        ("communities with five features", 162, len(featured)),
+    ):
+        study.claim(f"The number of {text}", str(paper), (str(count), abs(count / paper - 1) <= 0.25))
+    home = featured["users"].explode().reset_index().groupby("users")["index"].min()
+    rows = ratings.to_csr().toarray()
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    match, rng, correlations = (
+        model._match.similarity(model.user_leaves_.astype(np.float32)),
+        np.random.default_rng(0),
+        [],
+    )
+    for _ in range(5):
+        u, v = rng.integers(len(rows), size=1000), rng.choice(home.index, 1000)
+        others = ratings.users.get_indexer(v)
+        cosines, matches = (rows[u] * rows[others]).sum(axis=1), match[u, home[v]]
+        correlations.append(np.corrcoef(cosines[u != others], matches[u != others])[0, 1])
+    study.claim(
+        "Attribute similarity follows rating similarity",
+        "0.472",
+        (spread(correlations, 3), abs(np.mean(correlations) - 0.472) <= 0.1),
+    )
+
+
+def _deletion(study: Study, ratings: Any) -> None:
+    study.section(
+        "Deleting users' ratings",
+        "ML-100k. Each of 100 rounds holds out 10 ratings a user, deletes a share of the rest from 50 random users, "
+        "and tests on those users. ICP counts as flat if its precision moves by less than a tenth.",
+    )
+    models = {**_published("CF", "ICP", "NCF", "BCF-attr"), DEFAULT: fr.BCF()}
+
+    def thinned(seed: int, share: float) -> Any:
+        rng, (train, test) = np.random.default_rng(seed), fr.split.per_user(ratings, 10, random_state=seed)
+        chosen = rng.choice(ratings.n_users, 50, replace=False)
+        is_deleted = np.isin(train.matrix.row_of_entries, chosen) & (rng.random(len(train)) < share)
+        return train.select(~is_deleted), test.select(np.isin(test.matrix.row_of_entries, chosen))
+
+    def measure(percent: int) -> pd.DataFrame:
+        splits = [thinned(seed, percent / 100) for seed in range(2 if study.is_tiny else 100)]
+        return fr.compare(models, splits=splits, relevant=3, metrics=["mae", "precision"])
+
+    percents = (0, 80) if study.is_tiny else (0, 5, 10, 20, 40, 60, 80)
+    results = sweep("deleted", percents, measure)
+    study.table(results, "precision", "deleted", 3)
+    with study.figure("deletion", 2) as all_axes:
+        for axes, metric in zip(all_axes, ("mae", "precision"), strict=True):
+            curves(axes, results, "deleted", metric)
+            axes.set_xlabel("ratings deleted (%)")
+    for metric, rival, sign in (("mae", "CF", -1), ("precision", "CF", 1), ("precision", "NCF", 1)):
+        wins = [
+            sum(
+                is_positive(sign * (of(results, form, metric, deleted=p) - of(results, rival, metric, deleted=p)))
+                for p in percents
+            )
+            for form in ("BCF-attr", DEFAULT)
+        ]
+        findings = ((f"at {count} of {len(percents)} shares", count == len(percents)) for count in wins)
+        study.claim(f"BCF-attr beats {rival} in {metric} as ratings are deleted", "throughout", *findings)
+    falls = {
+        name: of(results, name, "precision", deleted=0) - of(results, name, "precision", deleted=80) for name in models
+    }
+    findings = (
+        (f"{falls[f].mean():.3f} against {falls['NCF'].mean():.3f}", is_positive(falls[f] - falls["NCF"]))
+        for f in ("BCF-attr", DEFAULT)
+    )
+    study.claim("Its precision falls faster than NCF's", "faster", *findings)
+    change = abs(falls["ICP"].mean()) / of(results, "ICP", "precision", deleted=0).mean()
+    study.claim("ICP stays flat", "flat", (f"moves by {change:.0%}", change < 0.1))
+
+
+def _cold_users(study: Study) -> None:
+    study.section(
+        "Users with attributes only",
+        "Five folds of users are held out whole. Shuffling gives each user another's attributes. The paper has no "
+        "such test.",
+    )
+    for name in ("ml-100k", "ml-1m"):
+        ratings = study.movielens(name)
+        people, splits = ratings.user_attributes, list(fr.split.kfold(ratings, by_user=True))
+        shuffled = people.sample(frac=1, random_state=0).set_axis(people.index)
+        models = {"Popular": fr.Popular(), **_published("BCF-attr"), DEFAULT: fr.BCF()}
+        mixed = [(fr.Ratings(train, user_attributes=shuffled), test) for train, test in splits]
+        frames = [(train.to_frame(), test.to_frame()) for train, test in splits]
+        errors = [
+            (b["item"].map(a.groupby("item")["rating"].mean()).fillna(a["rating"].mean()) - b["rating"]).abs().mean()
+            for a, b in frames
+        ]
+        results = pd.concat(
+            [
+                pd.DataFrame({"model": "item means", "mae": errors}),
+                fr.compare(models, splits=splits, relevant=3),
+                fr.compare({f"{DEFAULT}, shuffled": fr.BCF()}, splits=mixed, relevant=3),
+            ]
+        )
+        study.parts.append(f"{name}:")
+        study.table(results, ["mae", "precision"])
+        gains = [
+            of(results, form, "precision") / of(results, "Popular", "precision") - 1 for form in ("BCF-attr", DEFAULT)
+        ]
+        study.claim(
+            f"Attributes alone beat popularity on {name}",
+            "implied",
+            *((f"precision {g.mean():+.1%}", is_positive(g)) for g in gains),
+        )
+
+
+def run(study: Study) -> None:
+    ratings = study.movielens()
+    _main_table(study, ratings)
+    _communities(study, ratings)
+    _deletion(study, ratings)
+    _cold_users(study)

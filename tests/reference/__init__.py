@@ -1,0 +1,1 @@
+"""Slow, obvious versions of the algorithms. They import nothing from the library."""

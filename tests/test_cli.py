@@ -1,0 +1,106 @@
+import json
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import fastrec as fr
+from fastrec.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, planted, planted_tags):
+    monkeypatch.chdir(tmp_path)
+    fr.write_table(planted[0].to_frame(), "ratings.csv")
+    fr.write_table(planted_tags[0].to_frame(), "tags.csv")
+    fr.LFM().fit(planted[0]).save("lfm.fastrec")
+
+    def command(line, fails=False):
+        assert bool(main(shlex.split(line))) == fails, capsys.readouterr().err
+        printed = capsys.readouterr()
+        return printed.err if fails else printed.out
+
+    return command
+
+
+def test_compare(run, planted):
+    expected = fr.compare([fr.LFM(n_factors=4)], planted[0], 2)
+    assert f"{expected['rmse'].mean():.4f}" in run("compare ratings.csv -m lfm,n_factors=4 -m published:CF --folds 2")
+    run("compare ratings.csv -m lfm,n_factors=4 -m popular --folds 2 -o out.json --plot out.png")
+    assert [row["ndcg"] for row in json.loads(Path("out.json").read_text())][:2] == expected["ndcg"].tolist()
+    assert Path("out.png").read_bytes().startswith(b"\x89PNG")
+    assert "bcf" in run("compare synthetic:80x60x2000") and "precision" in run("compare tags.csv -m atrecom")
+
+
+def test_fit_predict_and_recommend(run):
+    assert "EASE" in run("fit ratings.csv -o shop.fastrec")
+    run("recommend shop.fastrec --user 42 -u 7 -n 3 -o out.parquet")
+    assert pd.read_parquet("out.parquet").equals(fr.load("shop.fastrec").recommend([42, 7], 3))
+    assert len(run("recommend shop.fastrec --history 1 --history 2 -n 4").splitlines()) == 5
+    expected = fr.load("lfm.fastrec").predict([5, 1, 5], [2, 3, 2])
+    assert f"{expected[0]:.4f}" in run("predict lfm.fastrec -u 5 -i 2 -i 3")
+    Path("pairs.csv").write_text("item;user\n2;5\n3;1\n2;5\n")
+    run("predict lfm.fastrec pairs.csv -o out.csv")
+    assert pd.read_csv("out.csv")["prediction"].tolist() == pytest.approx(expected)
+
+
+def test_string_ids_stay_text(run):
+    Path("shop.csv").write_text("user,item,rating\n007,a\x1b[2J,5\n7,b,1\n")
+    Path("pairs.csv").write_text("user,item\n7,b\n")
+    run("fit shop.csv -m bias -o shop.fastrec")
+    assert r"a\x1b[2J" in run("recommend shop.fastrec -u 7") and " b " in run("recommend shop.fastrec -u 007")
+    assert f"{fr.load('shop.fastrec').predict('7', 'b')[0]:.4f}" in run("predict shop.fastrec pairs.csv")
+
+
+def test_tags_rules_and_communities(run, planted, planted_tags):
+    model = fr.ATRecom().fit(planted_tags[0])
+    assert model.recommend(3, 1)["tag"][0] in run("tags tags.csv -u 3 -n 1")
+    assert model.suggest(["drama-1"], 1, item=4)["tag"][0] in run("tags tags.csv -t drama-1 -i 4 -n 1")
+    Path("baskets.txt").write_text("tea jam\ntea jam\ntea\n")
+    assert run("rules baskets.txt --min-confidence 0.9").splitlines()[-1].split() == [
+        "jam",
+        "tea",
+        "0.6667",
+        "1.0000",
+        "1.0000",
+    ]
+    assert "FrequentItemsets" in run("rules tags.csv --window 50D --min-count 20 --itemsets")
+    assert str(fr.link_communities(planted[0])) in run("communities ratings.csv --plot curve.svg")
+    assert "partition density" in Path("curve.svg").read_text()
+
+
+def test_tune_and_scale(run):
+    assert run("tune ratings.csv -g n_epochs=1,20 --save best.fastrec").splitlines()[1].split()[0] == "20"
+    assert fr.load("best.fastrec").n_epochs == 20
+    printed = run("scale ratings.csv -m popular --fraction 0.5 --fraction 1 --plot scale.png")
+    assert printed.count(" ok") == 2 and "exponents" in printed
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("compare missing.csv", "no file missing.csv"),
+        ("compare ml100k", "neither a file nor"),
+        ("compare -m lfn", "Did you mean 'lfm'"),
+        ("compare -m lfm,n_factors=many", "n_factors must be"),
+        ("compare -m lfm -m atrecom", "run them apart"),
+        ("compare --folds zero", "--folds"),
+        ("compare -o out.xlsx", ".csv"),
+        ("compare ratings.csv -o ratings.csv", "also an input"),
+        ("compare ratings.csv --user-column who", "--user-column"),
+        ("compare lfm.fastrec", "--encoding"),
+        ("fit ratings.csv -o nowhere/model", "no folder"),
+        ("fit ratings.csv -m lfm,learning_rate=9 -o model", "diverged"),
+        ("recommend ratings.csv", "not a fastrec model"),
+        ("recommend lfm.fastrec -u ann", "ids are integers"),
+        ("recommend lfm.fastrec -u 9999 --unknown raise", "Unknown user 9999"),
+        ("predict lfm.fastrec", "Give either"),
+        ("rules synthetic --min-support 7", "min_support must be"),
+        ("tune ratings.csv -g n_factor=1", "Did you mean 'n_factors'"),
+        ("frobnicate", "No such command"),
+    ],
+)
+def test_a_mistake_is_one_line(line, cause, run):
+    message = run(line, fails=True)
+    assert cause in message and message.count("\n") == 1
