@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 OUT ?= results
 BIN := $(VENV)/bin
+KERNELS := bench -q --benchmark-quiet --data ml-1m -k "cornac-32 or top_n or als_fit or euclid or nearest or kmeans"
+AVX2 := NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi,+bmi2,+popcnt
 
 .PHONY: demo test lint bench bench-full
 
@@ -22,6 +24,9 @@ bench: $(VENV)/has-bench
 bench-full: $(VENV)/has-bench
 	$(BIN)/pytest bench -q --benchmark-quiet --full --page $(OUT)/benchmarks.md\#main
 	$(BIN)/pytest bench -q --benchmark-quiet --data odd --full --page $(OUT)/benchmarks.md\#odd
+	taskset -c 0 $(BIN)/pytest $(KERNELS) --page $(OUT)/benchmarks.md\#one-thread
+	$(AVX2) $(BIN)/pytest $(KERNELS) --page $(OUT)/benchmarks.md\#avx2
+	$(BIN)/python -m bench.ceilings --out $(OUT)
 	$(BIN)/python -m bench.experiments --out $(OUT)
 	$(BIN)/python -m bench.scaling --out $(OUT)
 

@@ -49,7 +49,7 @@ def _with_exponents(results: pd.DataFrame) -> str:
 @click.command()
 @click.option("--data", "names", multiple=True, help="A data set, in rising size; repeat for more.")
 @click.option("--model", "specs", multiple=True, default=SPECS, help="A model; repeat for more.")
-@click.option("--max-seconds", default=900.0, help="The time cap of one point.")
+@click.option("--max-seconds", default=600.0, help="The time cap of one point.")
 @click.option("--max-gb", default=12.0, help="The memory cap of one point.")
 @click.option("--out", type=click.Path(path_type=Path), default="results", help="The folder to write to.")
 @click.option("--resume", type=click.Path(path_type=Path), default="results/sweep.json", help="Finished points.")

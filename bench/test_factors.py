@@ -52,6 +52,8 @@ def _surprise(work: Workload, k: int) -> Entrant:
     [("cornac", 32), ("libmf", 32), slow("surprise", 32), *(slow("cornac", k) for k in (10, 45, 100, 256))],
 )
 def test_lfm_fit(race: Race, work: Workload, name: str, k: int) -> None:
+    if k > 45 and len(work.train) + 20 * work.train.n_items > 5_000_000:
+        pytest.skip("with many factors the peer takes too long at this size")
     rival = {"cornac": _cornac, "libmf": _libmf, "surprise": _surprise}[name](work, k)
     ours = Entrant(lambda: fr.LFM(n_factors=k, n_epochs=20).fit(work.train), lambda m: peers.model_rmse(work, m))
     goal = {"ml-1m": 4, "ml-10m": 3}.get(work.name.removeprefix("synthetic:"), 2) if (name, k) == ("cornac", 32) else 2

@@ -95,8 +95,8 @@ def _best_cut(work: Workload) -> Entrant:
 
 
 def test_link_communities_against_two_products(race: Race, work: Workload) -> None:
-    if work.ratings.n_users > 10_000:
-        pytest.skip("SciPy's product of all users would not fit in memory")
+    if work.ratings.n_users > 10_000 or work.name.startswith("odd:"):
+        pytest.skip("this yardstick, which does a part of the job only, is for the small public sets")
     graph = peers.binary(work.ratings)
     products = Entrant(lambda: (graph @ graph.T, graph.T @ graph), lambda _: np.nan)
     race(

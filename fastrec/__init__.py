@@ -35,20 +35,20 @@ if TYPE_CHECKING:
     from fastrec.models.bcf import BCF as BCF
     from fastrec.models.catalog import load as load
     from fastrec.models.catalog import published as published
-    from fastrec.models.clustered import CluCCF as CluCCF
-    from fastrec.models.clustered import KMeansCF as KMeansCF
+    from fastrec.models.category_cf import CategoryCF as CategoryCF
+    from fastrec.models.cluc_cf import CluCCF as CluCCF
     from fastrec.models.ease import EASE as EASE
     from fastrec.models.estimator import fitted as fitted
     from fastrec.models.item_knn import ItemKNN as ItemKNN
     from fastrec.models.klfm import KLFM as KLFM
+    from fastrec.models.kmeans_cf import KMeansCF as KMeansCF
     from fastrec.models.lfm import LFM as LFM
-    from fastrec.models.tag_base import PopularTags as PopularTags
+    from fastrec.models.popular_tags import PopularTags as PopularTags
+    from fastrec.models.random_walk_cf import RandomWalkCF as RandomWalkCF
     from fastrec.models.tag_base import TagModel as TagModel
     from fastrec.models.tag_graphs import HeatDiffusion as HeatDiffusion
     from fastrec.models.tag_graphs import KatzBM25 as KatzBM25
     from fastrec.models.tag_graphs import TagNetworkDiffusion as TagNetworkDiffusion
-    from fastrec.models.user_knn import CategoryCF as CategoryCF
-    from fastrec.models.user_knn import RandomWalkCF as RandomWalkCF
     from fastrec.models.user_knn import UserKNN as UserKNN
 
 __version__ = "0.1.0"
@@ -77,15 +77,19 @@ _EXPORTS = {
     "models.baselines": ["Bias", "Popular"],
     "models.bcf": ["BCF"],
     "models.catalog": ["load", "published"],
-    "models.clustered": ["CluCCF", "KMeansCF"],
+    "models.category_cf": ["CategoryCF"],
+    "models.cluc_cf": ["CluCCF"],
     "models.ease": ["EASE"],
     "models.estimator": ["fitted"],
     "models.item_knn": ["ItemKNN"],
     "models.klfm": ["KLFM"],
+    "models.kmeans_cf": ["KMeansCF"],
     "models.lfm": ["LFM"],
-    "models.tag_base": ["PopularTags", "TagModel"],
+    "models.popular_tags": ["PopularTags"],
+    "models.random_walk_cf": ["RandomWalkCF"],
+    "models.tag_base": ["TagModel"],
     "models.tag_graphs": ["HeatDiffusion", "KatzBM25", "TagNetworkDiffusion"],
-    "models.user_knn": ["CategoryCF", "RandomWalkCF", "UserKNN"],
+    "models.user_knn": ["UserKNN"],
 }
 MODELS = (
     *("Popular", "Bias", "LFM", "KLFM", "ALS", "EASE", "ItemKNN"),

@@ -34,6 +34,7 @@ from fastrec_kernels.threads import spread
 _SEPARATORS = ("\t", "::", ";", "|", ",", " ")
 _UNIT_SEPARATOR = "\x1f"  # stands in for "::", since both parsers take one character
 _SAMPLE_BYTES = 1 << 16
+_UNPACKED_BYTES = 1 << 24
 _SAMPLE_LINES = 100
 _MAX_TITLE_LINES = 20
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)*|[.,]\d+)([eE][-+]?\d+)?")
@@ -71,10 +72,15 @@ def read_utf8(path: Path, encoding: str) -> Any:
     """A file's text as a UTF-8 buffer, unpacked if its name says so, and without a byte order mark."""
     if path.suffix.lower() in (".zip", ".xz", ".xlsx", ".xls", ".ods"):
         raise ValueError("This kind of file is not read; save it as CSV, which may be gzipped, or as Parquet")
-    require_memory(4 * path.stat().st_size, f"Reading {path.name}", "Read a part of it.")
+    size = path.stat().st_size
+    require_memory(4 * size, f"Reading {path.name}", "Read a part of it.")
     try:
         with pa.input_stream(path) as stream:
-            data = stream.read_buffer()
+            parts = [stream.read_buffer(size)]
+            while part := stream.read_buffer(_UNPACKED_BYTES):  # only a compressed file has more
+                parts.append(part)
+                require_memory(3 * sum(map(len, parts)), f"Unpacking {path.name}", "Read a part of it.")
+        data = parts[0] if len(parts) == 1 else pa.py_buffer(b"".join(parts))
         if codecs.lookup(encoding).name != "utf-8":
             data = pa.py_buffer(codecs.decode(data, encoding).encode())
     except LookupError:
@@ -162,7 +168,8 @@ def _roles_by_order(layout: _Layout, roles: Mapping[str, Column]) -> dict[str, i
     width = len(layout.rows[0])
     if named := [given for given in roles.values() if isinstance(given, str)]:
         raise ValueError(f"Found no header with {named[0]!r}; give columns by number, from 0, or pass header=True")
-    free = [number for number in range(width) if not any(given is number for given in roles.values())]
+    taken = [given for given in roles.values() if given is not False]
+    free = [number for number in range(width) if number not in taken]
     numbers = dict(roles)
     for role in [role for role, given in roles.items() if given is None]:
         if not free:
@@ -184,6 +191,11 @@ def _head(data: Any) -> bytes:
     return data[: min(_SAMPLE_BYTES, len(data))].to_pybytes()
 
 
+def _holds(data: Any, character: str) -> bool:
+    content = _as_array(data, np.uint8)
+    return any(spread(lambda start, stop: (content[start:stop] == ord(character)).any(), len(content), 1 << 20))
+
+
 def _parse_numeric(data: Any, layout: _Layout, rating: int, options: TextOptions) -> list[Array] | None:
     """Large rating files hold nothing but plain numbers, which a kernel reads several times faster than Arrow."""
     point_may_group = layout.separator == ";" or options.decimal == ","
@@ -195,7 +207,7 @@ def _parse_numeric(data: Any, layout: _Layout, rating: int, options: TextOptions
 
 def _parse(data: Any, layout: _Layout, wanted: list[int]) -> pa.Table:
     width, separator, quote = len(layout.names or layout.rows[0]), layout.separator, '"'
-    may_span_lines = separator != "::" and b'"' in _head(data)
+    may_span_lines = separator != "::" and _holds(data, quote)
     if separator == " ":
         data = re.sub(rb'("[^"\n]*")|^ +| +(?=[ \r\n]|\Z)', rb"\1", data.to_pybytes(), flags=re.MULTILINE)
     elif separator == "::":
@@ -207,6 +219,7 @@ def _parse(data: Any, layout: _Layout, wanted: list[int]) -> pa.Table:
         return "error" if ragged else "skip"
 
     names = [str(number) for number in range(width)]
+    read = names if may_span_lines else [names[number] for number in wanted]
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
@@ -218,7 +231,8 @@ def _parse(data: Any, layout: _Layout, wanted: list[int]) -> pa.Table:
                 invalid_row_handler=on_ragged_row,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.binary()), include_columns=[names[n] for n in wanted]
+                column_types=dict.fromkeys(names, pa.binary()),
+                include_columns=read,
             ),
         )
     except pa.ArrowInvalid:
@@ -229,7 +243,18 @@ def _parse(data: Any, layout: _Layout, wanted: list[int]) -> pa.Table:
             f"The row {row!r} does not have {width} fields like the others; mend it, or pass sep= "
             f"if {layout.separator!r} is not the separator"
         ) from None
-    return table
+    for column in table.columns if may_span_lines else ():
+        _refuse_swallowed_rows(column, layout)
+    return table.select([names[number] for number in wanted])
+
+
+def _refuse_swallowed_rows(column: pa.ChunkedArray, layout: _Layout) -> None:
+    """A quote that is left open takes the rows below into its field, and the parser sees nothing wrong."""
+    shape = list(map(_is_figure, layout.rows[0]))
+    for value in column.filter(pc.match_substring(column, "\n")).to_pylist():
+        first, *others = value.decode(errors="replace").splitlines()
+        if any(list(map(_is_figure, map(str.strip, line.split(layout.separator)))) == shape for line in others):
+            raise ValueError(f"The field that starts with {first[:40]!r} holds whole rows; a quote is left open")
 
 
 def _plain_integers(column: pa.ChunkedArray) -> Array | None:
@@ -261,16 +286,16 @@ def _text_column(column: pa.ChunkedArray) -> pd.Series:
     return pd.Series(pd.arrays.ArrowExtensionArray(column))
 
 
-def _parse_ids(column: pa.ChunkedArray, separator: str, kind: str) -> Any:
+def _parse_ids(column: pa.ChunkedArray, padding: str, kind: str) -> Any:
     """Integers if every value is a plain integer, of any size, and otherwise strings."""
-    if kind == "auto" and (plain := _plain_integers(column)) is not None:
-        return plain
-    if kind == "auto" and _all_match(column, "0|-?[1-9][0-9]{0,99}"):
-        return np.array([int(value) for value in column.to_pylist()], object)
-    for value in column.filter(pc.match_substring(column, "\n")).to_pylist():
-        if separator in value.partition("\n")[2]:
-            raise ValueError(f"The value {value[:40]!r} runs over several rows; a quote is left open")
-    return _text_column(column)
+    encoded = column.dictionary_encode().combine_chunks()  # ids repeat, so look at each only once
+    distinct, codes = _as_text(pa.chunked_array([encoded.dictionary]), padding), encoded.indices.to_numpy()
+    if kind == "auto" and (plain := _plain_integers(distinct)) is not None:
+        return plain[codes]
+    if kind == "auto" and _all_match(distinct, "0|-?[1-9][0-9]{0,99}"):
+        return np.array([int(value) for value in distinct.to_pylist()], object)[codes]
+    merged, names = pd.factorize(_text_column(distinct).to_numpy(object))
+    return pd.Categorical.from_codes(merged[codes], names)
 
 
 def _numbers(column: pa.ChunkedArray, layout: _Layout, decimal: str | None) -> Array:
@@ -292,9 +317,7 @@ def _numbers(column: pa.ChunkedArray, layout: _Layout, decimal: str | None) -> A
 
 
 def _convert(column: pa.ChunkedArray, role: str | None, layout: _Layout, options: TextOptions) -> Any:
-    """A column of text as its role needs it. One without a role is an attribute: numbers or text."""
-    if role is not None and role not in OPTIONAL:
-        return _parse_ids(column, layout.separator, options.ids)
+    """A column of ratings or times. One without a role is an attribute: numbers or text."""
     is_blank = pc.equal(column, "")
     if role is not None or _all_match(column, r"(-?(0|[1-9]\d*)([.,]\d+)*)?|NA|N/A|NaN|nan|null"):
         try:
@@ -340,17 +363,21 @@ def read_columns(path: Path, roles: Mapping[str, Column], options: TextOptions, 
     del table
     numeric = [name for name in raw if options.ids == "auto" or name in OPTIONAL or name not in found]
     done = {name: plain for name in numeric if (plain := _plain_integers(raw[name])) is not None}
-    texts = {
-        name: _as_text(column, "" if quotes_text and name not in OPTIONAL else " ")
-        for name, column in raw.items()
-        if name not in done
-    }
     if not done:  # a spreadsheet saves an empty row as bare separators
-        filled = np.any([pc.not_equal(column, "").to_numpy() for column in texts.values()], axis=0)
-        texts = texts if filled.all() else {name: column.filter(filled) for name, column in texts.items()}
-    for name, column in texts.items():
-        plain = _plain_integers(column) if name in numeric else None
-        done[name] = _convert(column, name if name in found else None, layout, options) if plain is None else plain
+        filled = np.any([pc.binary_length(column).to_numpy() > 0 for column in raw.values()], axis=0)
+        raw = raw if filled.all() else {name: column.filter(filled) for name, column in raw.items()}
+    others_left = [name for name in raw if name not in done]
+
+    def convert(index: int, _: int) -> Any:
+        name = others_left[index]
+        padding = "" if quotes_text and name not in OPTIONAL else " "
+        if name in found and name not in OPTIONAL:
+            return _parse_ids(raw[name], padding, options.ids)
+        column = _as_text(raw[name], padding)
+        plain = _plain_integers(column)
+        return _convert(column, name if name in found else None, layout, options) if plain is None else plain
+
+    done |= dict(zip(others_left, spread(convert, len(others_left)), strict=True))
     return {name: done[name] for name in raw}
 
 
@@ -371,13 +398,15 @@ def read_lists(path: Path, roles: Mapping[str, Column], options: TextOptions) ->
     rows = [row for _, row in _split_lines(lines, separator)]
     if options.header is not False and any(_names_roles(row, roles) for row in rows[:_MAX_TITLE_LINES]):
         return None
+    if any("\n" in value for row in rows for value in row):
+        raise ValueError("An item runs over several lines; a quote is left open")
     rows = [list(filter(None, row)) for row in rows]  # a spreadsheet pads short rows with separators
     if options.header is None and len(rows) > 1 and _looks_like_heading(rows):
         raise ValueError(f"Cannot tell whether {rows[0][:5]} is a basket; pass header=True or header=False")
     if not (rows := rows[bool(options.header) :]):
         raise ValueError("The file is empty")
     values = pa.chunked_array([pa.array(list(itertools.chain.from_iterable(rows)), pa.string())])
-    return offsets(np.array([len(row) for row in rows])), _parse_ids(values, separator, options.ids)
+    return offsets(np.array([len(row) for row in rows])), _parse_ids(values, "", options.ids)
 
 
 def _looks_like_heading(rows: list[list[str]]) -> bool:

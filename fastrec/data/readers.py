@@ -120,4 +120,4 @@ def read_attributes(path: PathLike, of: str = "id", *, id: Column = None, **text
     for name in frame.select_dtypes(exclude="number"):
         if frame[name].str.contains("|", regex=False).mean() > 0.05:
             frame[name] = [text.split("|") if isinstance(text, str) else [] for text in frame[name]]
-    return frame.rename_axis(of)
+    return frame.set_axis(pd.Index(frame.index.tolist(), name=of))

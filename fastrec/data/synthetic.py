@@ -161,7 +161,7 @@ def synthetic_tags(shape: Any = "ml-100k", *, random_state: Seed = 0) -> Tags:
     users, items, counts = matrix.row_of_entries[posts], matrix.indices[posts], genres.map(len).to_numpy()
     genre = GENRES.searchsorted(np.concatenate(genres.tolist()))[offsets(counts)[items] + rng.integers(counts[items])]
     n_words = max(24, int(len(posts) ** 0.5 / 3))
-    dialects = _OCCUPATIONS.searchsorted(ratings.user_attributes["occupation"].to_numpy(str))  # type: ignore[index]
+    dialects: Any = _OCCUPATIONS.searchsorted(ratings.user_attributes["occupation"].to_numpy(str))  # type: ignore[index]
     item_words: Any = rng.integers(n_words, size=(ratings.n_items, 2))
     of_item = item_words[items, rng.integers(2, size=len(posts))]
     in_dialect = (dialects[users] * n_words // len(_OCCUPATIONS) + rng.geometric(0.5, len(posts))) % n_words

@@ -1,7 +1,7 @@
-"""The base of the models that recommend tags, and the baseline among them."""
+"""The base of the models that recommend tags."""
 
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from fastrec.data.ids import Ids
 from fastrec.data.ratings import Ratings
 from fastrec.data.tags import Tags
 from fastrec.models.estimator import fitted
-from fastrec.models.ranker import Part, Ranker
+from fastrec.models.ranker import Ranker
 from fastrec_kernels.csr import Csr, empty_csr, take
 from fastrec_kernels.jit import Array
 from fastrec_kernels.topn import Ranking, Scores
@@ -113,32 +113,3 @@ class TagModel(Ranker):
         if len(users) != 1 or len(items) != 1:
             raise ValueError("A post has one user and one item")
         return self._rank_newcomer(self._score_posts(Posts(written, users, items)), written, n, self._default_penalty)
-
-
-class PopularTags(TagModel):
-    """Ranks tags by how many users have used them. Time and memory are O(assignments).
-
-    With ``scope="user"`` the user's own commonest tags come first, which is hard to beat where reused tags
-    count (``exclude_seen=False``). With ``scope="item"`` a post gets its item's commonest first.
-
-    >>> PopularTags().fit({"user": [1, 2, 2], "item": [7, 7, 7], "tag": ["a", "a", "b"]}).suggest()["tag"].tolist()
-    ['a', 'b']
-    """
-
-    scope: Literal["everyone", "user", "item"] = "everyone"
-
-    def _score_users(self, users: Array) -> Scores:
-        return (
-            self._votes(self.user_tags_.take_rows(users)) if self.scope == "user" else self._score_by_popularity(users)
-        )
-
-    def _score_posts(self, posts: Posts) -> Scores:
-        if self.scope == "everyone":
-            return self._score_by_popularity(posts.users)
-        return self._votes(self._tags_of(posts)[self.scope == "item"])
-
-    def _explain(self, user: int, tag: int) -> list[Part]:
-        if self.scope != "user":
-            return [Part("popularity", self._popularity[tag])]
-        tags, counts = self.user_tags_.row(user)
-        return [Part("own use", counts[tags == tag].sum())]

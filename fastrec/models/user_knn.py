@@ -1,20 +1,6 @@
-"""User-based collaborative filtering, and two variants that compare users in other ways."""
+"""User-based collaborative filtering."""
 
-from functools import cached_property
-from typing import Literal
-
-import numpy as np
-
-from fastrec._checks import Count, NonNegative
-from fastrec.data import attributes
-from fastrec.data.ratings import Ratings
-from fastrec.mining.similarity import as_sparse
-from fastrec.models.estimator import fitted
-from fastrec.models.neighborhood import NeighborBase, NeighborModel
-from fastrec_kernels.csr import Csr
-from fastrec_kernels.jit import Array
-from fastrec_kernels.products import sparse_times_dense
-from fastrec_kernels.simd import pad_rows
+from fastrec.models.neighborhood import NeighborModel
 
 
 class UserKNN(NeighborModel):
@@ -33,58 +19,3 @@ class UserKNN(NeighborModel):
     >>> len(fr.UserKNN(similarity=dice).fit(fr.datasets.synthetic()).recommend(1, n=3))
     3
     """
-
-
-class CategoryCF(NeighborModel):
-    """``UserKNN`` on profiles over item categories, such as genres: the baseline ICP (Wang and Liu, 2017).
-
-    The categories are the leaves of the item attributes. With ``profile="mean"`` a user's profile holds the
-    mean rating in each category, as published; ``"sum"`` also counts how often. Scoring a user takes
-    O(users × categories).
-
-    >>> import fastrec as fr
-    >>> fr.CategoryCF().fit(fr.datasets.synthetic()).predict(1, 2).shape
-    (1,)
-    """
-
-    n_neighbors: Count | None = 100
-    profile: Literal["sum", "mean"] = "sum"
-
-    categories_: Array = fitted("float32", "items", "categories")
-
-    def _fit(self, ratings: Ratings) -> None:
-        frame = ratings.item_attributes
-        self.categories_ = attributes.encode(attributes.learn_tree(frame), frame, ratings.items)
-        if not self.categories_.size:
-            raise ValueError("CategoryCF needs item categories, such as genres; pass item_attributes= to Ratings")
-
-    @cached_property
-    def _padded_categories(self) -> Array:
-        return pad_rows(self.categories_)
-
-    def _features(self, values: Csr) -> Csr:
-        profiles = sparse_times_dense(values, self._padded_categories)
-        if self.profile == "mean":
-            profiles /= np.maximum(sparse_times_dense(values.with_ones(), self._padded_categories), 1)
-        return as_sparse(profiles, profiles.shape[1])
-
-
-class RandomWalkCF(NeighborBase):
-    """Ranks by a directed random walk: the baseline NCF (Liu, Shi and Guo, as reconstructed).
-
-    s(u,v) = (1 / |N(v)|) Σ 1 / |N(j)| over shared items j, raised to ``power`` (the paper's β). An item
-    scores Σ s over its raters, as a share of all Σ s. It is meant for ranking. The costs are ``UserKNN``'s.
-
-    >>> import fastrec as fr
-    >>> len(fr.RandomWalkCF().fit(fr.datasets.synthetic()).recommend(1))
-    10
-    """
-
-    n_neighbors: Count | None = 150
-    shrinkage: NonNegative = 0.003
-
-    def _measure(self) -> str:
-        return "walk"
-
-    def _features(self, values: Csr) -> Csr:
-        return values.with_values(self._popularity[values.indices] ** -0.5)

@@ -129,6 +129,7 @@ def test_clicks_with_times_have_no_ratings(write):
         ("1,2\n1,3,4\n2,3,4\n", "fields", None),
         ("user,item,rating\n1,2,3\n,2,3\n", "user id is missing in row 1", None),
         ('user,item\n1,"tea\n2,jam\n3,gin\n', "quote", None),
+        ('user,item,rating,note\n1,1,5,fine\n1,2,4,"so so\n2,1,3,bad\n', "quote", None),
         ("user,item,rating\n", "empty", None),
         ("", "empty", None),
     ],

@@ -66,7 +66,7 @@ def test_many_tiles_give_the_same_bits_on_any_threads(model):
 
 def test_negatives_never_fall_on_a_users_own_items():
     everything = {"user": np.repeat(np.arange(20), 10), "item": np.tile(np.arange(10), 20)}
-    scores = fr.LFM(n_epochs=200).fit(everything).recommend(exclude_seen=False)["score"]
+    scores = fr.LFM(n_epochs=200, regularization=0.001).fit(everything).recommend(exclude_seen=False)["score"]
     assert scores.min() > 0.95
 
 
