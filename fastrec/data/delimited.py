@@ -39,6 +39,8 @@ _SAMPLE_LINES = 100
 _MAX_TITLE_LINES = 20
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)*|[.,]\d+)([eE][-+]?\d+)?")
 _DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}.*|\d{9,}(\.\d+)?")
+_GROUPING_SPACE = "[ \u00a0\u202f](\\d{3})"
+_NUMBER_OR_BLANK = rf"(-?(0|[1-9]\d*)([.,]\d+|{_GROUPING_SPACE})*([eE][-+]?\d+)?)?|NA|N/A|n/a|NaN|nan|null|-"
 # A spreadsheet runs a cell that starts like this, so our writer puts an apostrophe in front.
 FORMULA_START = r"'*[=+\-@\t\r]"
 
@@ -300,6 +302,10 @@ def _parse_ids(column: pa.ChunkedArray, padding: str, kind: str) -> Any:
 
 def _numbers(column: pa.ChunkedArray, layout: _Layout, decimal: str | None) -> Array:
     """Floats, with either decimal mark. Raises ArrowInvalid for text that is not a number."""
+    if pc.any(pc.match_substring_regex(column, _GROUPING_SPACE)).as_py():
+        column = pc.replace_substring_regex(column, _GROUPING_SPACE, r"\1")
+    for value in column.filter(pc.match_substring_regex(column, r",.*\.|\..*,"))[:1].to_pylist():
+        decimal = decimal or max(".,", key=value.rfind)  # with both marks, the last is the decimal one
     if decimal is None:
         has_comma = pc.any(pc.match_substring(column, ",")).as_py()
         decimal = "," if has_comma else "."
@@ -319,7 +325,7 @@ def _numbers(column: pa.ChunkedArray, layout: _Layout, decimal: str | None) -> A
 def _convert(column: pa.ChunkedArray, role: str | None, layout: _Layout, options: TextOptions) -> Any:
     """A column of ratings or times. One without a role is an attribute: numbers or text."""
     is_blank = pc.equal(column, "")
-    if role is not None or _all_match(column, r"(-?(0|[1-9]\d*)([.,]\d+)*)?|NA|N/A|NaN|nan|null"):
+    if role is not None or _all_match(column, _NUMBER_OR_BLANK):
         try:
             is_blank = is_blank if role else pc.match_substring_regex(column, r"^\D*$")
             numbers = _numbers(pc.if_else(is_blank, "", column), layout, options.decimal)
@@ -401,16 +407,21 @@ def read_lists(path: Path, roles: Mapping[str, Column], options: TextOptions) ->
     if any("\n" in value for row in rows for value in row):
         raise ValueError("An item runs over several lines; a quote is left open")
     rows = [list(filter(None, row)) for row in rows]  # a spreadsheet pads short rows with separators
-    if options.header is None and len(rows) > 1 and _looks_like_heading(rows):
-        raise ValueError(f"Cannot tell whether {rows[0][:5]} is a basket; pass header=True or header=False")
-    if not (rows := rows[bool(options.header) :]):
+    n_headings = _count_headings(rows)
+    if options.header is None and n_headings:
+        raise ValueError(f"Cannot tell whether {rows[0][:5]} is a basket or a header; pass header=True or header=False")
+    if not (rows := rows[max(1, n_headings) if options.header else 0 :]):
         raise ValueError("The file is empty")
     values = pa.chunked_array([pa.array(list(itertools.chain.from_iterable(rows)), pa.string())])
     return offsets(np.array([len(row) for row in rows])), _parse_ids(values, "", options.ids)
 
 
-def _looks_like_heading(rows: list[list[str]]) -> bool:
-    """Whether the first row is words above numbers, or names like item1, item2."""
-    if all(re.fullmatch(r"(?i)(item|product|col(umn)?)s?[ _(]*(\d*|s\))", value) for value in rows[0]):
-        return not any(rows[0][0] in row for row in rows[1:])
-    return not all(map(_is_figure, rows[0])) and all(map(_is_figure, itertools.chain(*rows[2:_SAMPLE_LINES], rows[-1])))
+def _count_headings(rows: list[list[str]]) -> int:
+    """How many leading rows may not be baskets: words that never recur, alone, like item1, or above numbers."""
+    is_numeric = all(map(_is_figure, itertools.chain(*rows[_MAX_TITLE_LINES:_SAMPLE_LINES], *rows[-1:])))
+    for count, row in enumerate(rows[: min(_MAX_TITLE_LINES, len(rows) - 1)]):
+        names_columns = all(re.fullmatch(r"(?i)(item|product|col(umn)?)s?[ _(]*(\d*|s\))", value) for value in row)
+        is_odd = names_columns or ((len(row) == 1 or is_numeric) and not all(map(_is_figure, row)))
+        if not is_odd or any(row[0] in other for other in rows[count + 1 :]):
+            return count
+    return min(_MAX_TITLE_LINES, max(0, len(rows) - 1))

@@ -19,6 +19,8 @@ from fastrec_kernels.jit import Array
 from fastrec_kernels.windows import sliding_windows
 
 _MAX_OVERLAP = 1000
+_DAY = 86_400
+_DATES_AS_NUMBERS = (25_000, 60_000), (19_700_101, 21_001_231)  # a spreadsheet's serial days, and 20240131
 
 
 def duration_seconds(name: str, value: Any) -> float:
@@ -145,6 +147,9 @@ class Tags(Interactions):
         seconds = to_seconds(self.tag_times)
         if np.abs(seconds).max() > 2**50:
             raise ValueError("The times mix units: some are a million times larger than most")
+        first, last = seconds.min(), seconds.max()
+        if length >= _DAY and any(low <= first and last <= high for low, high in _DATES_AS_NUMBERS):
+            raise ValueError(f"Times such as {first:.0f} look like dates, not seconds; convert them with to_datetime")
         order = np.argsort(seconds)
         indptr, by_user = group(self._users_and_items()[0][order], self.n_users)
         order = order[by_user]

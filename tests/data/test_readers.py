@@ -190,6 +190,24 @@ def test_basket_files(content, expected, write):
     assert list(fr.read_baskets(write(content))) == expected
 
 
+@pytest.mark.parametrize("income", ['"1,200.5"', '"1.200,5"', '"1\u00a0200,5"', "1.2005e3"])
+def test_grouped_digits(income, write):
+    assert fr.read_attributes(write(f"id,income\n1,{income}\n2,7\n"))["income"].tolist() == [1200.5, 7]
+
+
+@pytest.mark.parametrize("day", [45_322, 20_240_131])
+def test_dates_written_as_numbers_are_not_taken_for_seconds(day, write):
+    with pytest.raises(ValueError, match="look like dates"):
+        fr.read_tags(write(f"1,7,jazz,{day}\n")).baskets("50D")
+
+
+def test_a_title_over_named_baskets(write):
+    path = write("Till report\n# March\ntea,jam\ntea\n")
+    with pytest.raises(ValueError, match="header="):
+        fr.read_baskets(path)
+    assert list(fr.read_baskets(path, header=True)) == [["jam", "tea"], ["tea"]]
+
+
 def test_a_heading_over_baskets_is_not_taken_for_one(write):
     for content in ("My baskets\n1 2\n2 3\n", "item1,item2\n1,2\n2,3\n"):
         with pytest.raises(ValueError, match="header="):
