@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fastrec._checks import check
+from fastrec._checks import check, rules_of
 from fastrec._runtime import require_memory
 from fastrec.data.columns import OPTIONAL, Column, assign_roles, find_column, warn_if_rating_unclaimed
 from fastrec.data.times import as_times
@@ -57,7 +57,7 @@ class TextOptions:
     ids: Literal["auto", "string"] = "auto"
 
     def __post_init__(self) -> None:
-        for name, rule in self.__annotations__.items():
+        for name, rule in rules_of(TextOptions).items():
             check(name, getattr(self, name), rule)
         if self.sep not in (None, "::") and not re.fullmatch(r"[\t\x1f !#-~]", self.sep):
             raise ValueError(f"sep must be one ASCII character or '::', not {self.sep!r}")

@@ -13,6 +13,7 @@ from fastrec_kernels.jit import Array
 
 # No clock in seconds reaches this before the year 5000, and every clock in milliseconds passed it in 1973.
 _LARGEST_SECONDS = 1e11
+_ZONE = r":\d\d(?:\.\d+)? ?(?:Z|[-+]\d\d)"
 _DAY_OR_MONTH_FIRST = re.compile(r"\d{1,2}([-/.])\d{1,2}\1\d{2}")
 
 
@@ -67,10 +68,12 @@ def _read_in_order(texts: pd.Index, dayfirst: bool) -> Array | None:
 
 
 def _as_utc(texts: pd.Index, layout: str, dayfirst: bool = False) -> Array:
-    dates = pd.to_datetime(texts, format=layout, dayfirst=dayfirst, utc=True)
-    if dates.hasnans:
+    dates, has_zone = np.empty(len(texts), "datetime64[us]"), np.asarray(texts.str.contains(_ZONE))
+    for part in (has_zone, ~has_zone):  # pandas 2 would give a time without a zone that of the time before it
+        dates[part] = pd.to_datetime(texts[part], format=layout, dayfirst=dayfirst, utc=True).tz_localize(None)
+    if np.isnat(dates).any():
         raise ValueError("a time is blank")
-    return dates.tz_localize(None).to_numpy()
+    return dates
 
 
 def to_seconds(times: Array) -> Array:
