@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastrec as fr
-from fastrec_kernels import linkage
+from fastrec_kernels import link_exits, linkage
 from tests.reference import dense, sets
 
 
@@ -24,10 +24,17 @@ def check_every_level(edges):
     return found
 
 
-@given(st.sets(st.tuples(st.integers(0, 8), st.integers(0, 8)), min_size=1), st.sampled_from([0, 0.5, 2, 50]))
-def test_small_graphs_with_any_band(edges, band):
+@given(
+    st.sets(st.tuples(st.integers(0, 8), st.integers(0, 8)), min_size=1),
+    st.sampled_from([0, 0.5, 2, 50]),
+    st.integers(1, 9),
+)
+@settings(max_examples=600)
+def test_small_graphs_with_any_band_and_walk(edges, band, steps):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(linkage, "_BAND_PAIRS_PER_EDGE", band)
+        patch.setattr(link_exits, "_SCANS_PER_STEP", 0)
+        patch.setattr(link_exits, "_WALK_STEPS", steps)
         check_every_level(edges)
 
 
@@ -52,3 +59,9 @@ def test_special_graphs(edges, count, density):
     found = check_every_level(edges)
     assert (len(found), found.density) == (count, pytest.approx(density))
     assert found.to_frame(min_size=1)["edges"].sum() == len(edges)
+
+
+def test_tied_exits_do_not_displace_a_stronger_link(monkeypatch):
+    monkeypatch.setattr(linkage, "_BAND_PAIRS_PER_EDGE", 0)
+    found = check_every_level([(0, 0), (0, 1), (0, 2), (0, 3), (1, 0), (1, 4), (2, 1), (2, 4)])
+    assert len(set(found.cut(0.5).labels[:4])) == 1
