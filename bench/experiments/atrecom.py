@@ -76,7 +76,11 @@ def _on_one_set(study: Study, name: str, tags: Any) -> None:
         left.set(xlabel="recall", ylabel="precision", title="lists of 1 to 20 tags")
         curves(right, by_window, "window", "precision", "window length in days")
     means = by_window.groupby(["window", "model"])["precision"].mean().unstack()
-    findings = ((f"best at {means[f].idxmax()}, range {np.ptp(means[f]):.4f}", means[f].idxmax() == 50) for f in FORMS)
+    findings: Any = []
+    for form in FORMS:
+        best, worst = means[form].idxmax(), means[form].idxmin()
+        lead = of(by_window, form, "precision", window=50) - of(by_window, form, "precision", window=worst)
+        findings.append((f"best at {best}; 50 leads the worst by {spread(lead)}", best == 50 and is_positive(lead)))
     study.claim(f"The best window is 50 on {name}", "50", *findings)
 
     kinds = {

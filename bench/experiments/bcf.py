@@ -102,7 +102,7 @@ def _deletion(study: Study, ratings: Any) -> None:
     study.section(
         "Deleting users' ratings",
         "ML-100k. Each of 100 rounds holds out 10 ratings a user, deletes a share of the rest from 50 random users, "
-        "and tests on those users. ICP counts as flat if its precision moves by less than a tenth.",
+        "and tests on those users. ICP counts as flat if a figure moves by less than a tenth.",
     )
     models = {**_published("CF", "ICP", "NCF", "BCF-attr"), DEFAULT: fr.BCF()}
 
@@ -141,8 +141,9 @@ def _deletion(study: Study, ratings: Any) -> None:
         for f in ("BCF-attr", DEFAULT)
     )
     study.claim("Its precision falls faster than NCF's", "faster", *findings)
-    change = abs(falls["ICP"].mean()) / of(results, "ICP", "precision", deleted=0).mean()
-    study.claim("ICP stays flat", "flat", (f"moves by {change:.0%}", change < 0.1))
+    for metric in ("mae", "precision"):
+        change = of(results, "ICP", metric, deleted=80).mean() / of(results, "ICP", metric, deleted=0).mean() - 1
+        study.claim(f"ICP's {metric} stays flat", "flat", (f"moves by {change:+.0%}", abs(change) < 0.1))
 
 
 def _cold_users(study: Study) -> None:
