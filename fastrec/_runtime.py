@@ -15,7 +15,7 @@ def progress(description: str, total: float, unit: str) -> Iterator[Callable[[fl
     if total <= 1 or not someone_is_watching():
         yield lambda _: None
         return
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
     layout = "{l_bar}{bar}| {n:,.0f}/{total:,.0f} {unit} [{elapsed}<{remaining}]"
     with tqdm(desc=description, total=total, unit=unit, delay=1, leave=False, bar_format=layout) as bar:

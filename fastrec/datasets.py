@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from fastrec._checks import checked, unknown_name
+from fastrec.data.delimited import TextOptions
 from fastrec.data.download import ARCHIVES, locate
 from fastrec.data.ratings import Ratings
-from fastrec.data.readers import read_ratings
+from fastrec.data.readers import read_ratings, read_table, reading
 from fastrec.data.synthetic import synthetic, synthetic_tags
 from fastrec.data.tag_files import read_tags
 from fastrec.data.tags import Tags
@@ -92,8 +93,11 @@ def load_tags(name: str) -> Tags:
     if str(name).lower() in ("ml-100k", "ml-1m"):
         raise ValueError(f"{name} has no tags; {', '.join(NAMES[2:])} have")
     name, folder = _folder(name)
-    files = {"lastfm-2k": "user_taggedartists-timestamps.dat", "ml-10m": "tags.dat"}
-    return read_tags(folder / files.get(name, "tags.csv"))
+    if name == "lastfm-2k":
+        return read_tags(folder / "user_taggedartists-timestamps.dat")
+    with reading(folder / ("tags.dat" if name == "ml-10m" else "tags.csv")) as file:
+        frame = pd.DataFrame(read_table(file, dict.fromkeys(["user", "item", "tag", "time"]), TextOptions()))
+        return Tags(frame[frame["tag"] != ""])  # the tags are free text, and a blank one is no tag
 
 
 @checked

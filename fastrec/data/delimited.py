@@ -213,7 +213,9 @@ def _parse(data: Any, layout: _Layout, wanted: list[int]) -> pa.Table:
     if separator == " ":
         data = re.sub(rb'("[^"\n]*")|^ +| +(?=[ \r\n]|\Z)', rb"\1", data.to_pybytes(), flags=re.MULTILINE)
     elif separator == "::":
-        data, separator, quote = data.to_pybytes().replace(b"::", _UNIT_SEPARATOR.encode()), _UNIT_SEPARATOR, ""
+        # Of three colons before a last field of digits, the first ends the text before them.
+        data = re.sub(rb"(?m):::(?=\d+\r?$)", b":\x1f", data.to_pybytes()).replace(b"::", b"\x1f")
+        separator, quote = _UNIT_SEPARATOR, ""
     ragged: list[str] = []
 
     def on_ragged_row(row: Any) -> str:

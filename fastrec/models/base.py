@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fastrec._checks import Count, checked
-from fastrec.data.ids import Ids, as_column
+from fastrec.data.columns import pick_columns
+from fastrec.data.ids import Ids
 from fastrec.data.ratings import Ratings, as_ratings
 from fastrec.data.tags import Tags
 from fastrec.models.estimator import fitted
@@ -180,8 +181,9 @@ class Model(Ranker):
     ) -> pd.DataFrame:
         """The best ``n`` for a new user, as a frame ``item, score, rank``. The model does not change.
 
-        ``history`` maps items to ratings, or lists items that the user liked; unknown items are passed
-        over. ``attributes`` maps attribute names to values. With neither, the list is the most popular.
+        ``history`` maps items to ratings, lists items that the user liked, or is a frame of either. Unknown
+        items are passed over. ``attributes`` maps attribute names to values.
+        With neither, the list is the most popular.
         """
         self._require_fit()
         row = self._history_row(history)
@@ -197,14 +199,16 @@ class Model(Ranker):
         return self._rank_newcomer(scores, seen, n, self._penalty(items, exclude))
 
     def _history_row(self, history: Any) -> Csr:
-        if isinstance(history, pd.Series) and history.index.name != "item" and history.name != "rating":
-            raise TypeError("A Series could be items or ratings; pass history as a list, or with .to_dict()")
-        if isinstance(history, Mapping | pd.Series):
-            positions = self.item_ids_.positions(list(history.keys()))
-            values = as_ratings(pd.Series([value for _, value in history.items()], dtype=object))
-        else:
-            positions = self.item_ids_.positions(as_column([] if history is None else history))
-            values = np.full(len(positions), self._liked, np.float32)
+        ratings: Any = None
+        if isinstance(history, pd.DataFrame):
+            columns = pick_columns(history, {"item": None, "rating": None}) if len(history) else {"item": []}
+            history, ratings = columns["item"], columns.get("rating")
+        elif isinstance(history, pd.Series) and history.index.name is None and history.index.dtype.kind == "i":
+            raise TypeError("This Series could hold items or ratings; pass history with .tolist() or .to_dict()")
+        elif isinstance(history, Mapping | pd.Series):
+            history, ratings = list(history.keys()), pd.Series([value for _, value in history.items()], dtype=object)
+        positions = self.item_ids_.positions([] if history is None else history)
+        values = np.full(len(positions), self._liked, np.float32) if ratings is None else as_ratings(ratings)
         if self.is_implicit_:
             values[:] = 1
         positions, first = np.unique(positions, return_index=True)

@@ -41,6 +41,7 @@ class Bias(Model):
     """
 
     def _fit(self, ratings: Ratings) -> None:
+        self._require_ratings()
         _ = self._biases
 
     def _score_pairs(self, users: Array, items: Array) -> Array:

@@ -77,6 +77,7 @@ class DescentModel(FactorModel):
             converged = sgd.train(matrix, scaling, item_counts, *sides, schedule, advance)
         if not converged:
             advice = "" if self.standardize else ", or pass standardize=True"
+            advice += ", or lower regularization" * bool((self.regularization or 0) * schedule.rates[0] > 1)
             raise ValueError(f"Training diverged; lower learning_rate from {schedule.rates[0]:.3g}{advice}")
 
     def _keep(self, sides: Sides) -> None:

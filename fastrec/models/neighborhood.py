@@ -8,6 +8,7 @@ import numpy as np
 
 from fastrec._checks import Count, NonNegative, Positive
 from fastrec._runtime import progress
+from fastrec.data.ratings import Ratings
 from fastrec.mining.similarity import Measure, Similarity, as_sparse, cells, raise_to, strongest
 from fastrec.models.base import Model
 from fastrec.models.ranker import Part
@@ -58,6 +59,11 @@ class NeighborBase(Model):
 
     def _estimate(self, queries: Queries, rows: Array, items: Array) -> Array:
         return self._combine(queries, rows, items, self._neighbor_sums(queries, rows, items))
+
+    def _learn(self, ratings: Ratings) -> None:
+        if ratings.is_implicit and self.rank_by == "rating":
+            raise ValueError("rank_by='rating' needs ratings, and this data has none; pass rank_by='vote'")
+        super()._learn(ratings)
 
     # Weights.
 

@@ -12,7 +12,7 @@ from fastrec.data import download
 MODERN = {
     "ratings.csv": "userId,movieId,rating,timestamp\r\n1,1,4.5,964982703\r\n",
     "movies.csv": 'movieId,title,genres\r\n1,"Léon, The",A|B\r\n2,NA,(no genres listed)\r\n',
-    "tags.csv": 'userId,movieId,tag,timestamp\r\n1,1,"a: b",1445714994\r\n',
+    "tags.csv": 'userId,movieId,tag,timestamp\r\n1,1,"a: b",1445714994\r\n1,2, ,1445714994\r\n',
 }
 LAYOUTS = {
     "ml-100k": {

@@ -201,6 +201,10 @@ def test_dates_written_as_numbers_are_not_taken_for_seconds(day, write):
         fr.read_tags(write(f"1,7,jazz,{day}\n")).baskets("50D")
 
 
+def test_tags_that_begin_or_end_with_a_colon(write):
+    assert fr.read_tags(write("1::7::ok::5\n1::7:::)::5\n1::7::see:::5\n")).tags.tolist() == [":)", "ok", "see:"]
+
+
 def test_a_title_over_named_baskets(write):
     path = write("Till report\n# March\ntea,jam\ntea\n")
     with pytest.raises(ValueError, match="header="):

@@ -164,8 +164,18 @@ def test_data_without_ratings_is_implicit(planted):
     assert fr.evaluate(model, test)["ndcg"] > fr.evaluate(fr.Popular().fit(clicks), test)["ndcg"]
     with pytest.raises(NotImplementedError, match="implicit"):
         model.predict(1, 1)
-    with pytest.raises(ValueError, match="needs ratings"):
-        fr.KLFM().fit(clicks)
+    for rater in (fr.KLFM(), fr.Bias(), fr.published("CluC-CF"), fr.LFM(feedback="explicit")):
+        with pytest.raises(ValueError, match="needs ratings"):
+            rater.fit(clicks)
+
+
+def test_every_form_of_history(planted):
+    model, frame = fr.LFM().fit(planted[0]), pd.DataFrame({"movieId": [3, 8], "rating": [1, 5]})
+    for history in (frame, frame.set_index("movieId")["rating"]):
+        assert model.recommend_for(history).equals(model.recommend_for({3: 1, 8: 5}))
+    assert model.recommend_for(frame[["movieId"]]).equals(model.recommend_for([8, 3]))
+    with pytest.raises(TypeError, match="tolist"):
+        model.recommend_for(frame["movieId"])
 
 
 @pytest.mark.parametrize("model", [fr.LFM(), fr.LFM(feedback="implicit"), fr.ALS()], ids=repr)
