@@ -22,7 +22,7 @@ _PLAIN_SGD = {
     "init": "uniform",
 }
 
-_PLAIN_CF = {"n_neighbors": None, "center": "none", "shrinkage": 0.0, "vote": "rating"}
+_PLAIN_CF = {"n_neighbors": None, "center": "none", "shrinkage": 0.0, "vote": "rating", "adaptive": False}
 _PEARSON_CF = {**_PLAIN_CF, "n_neighbors": 40, "similarity": "pearson", "neighbors": "fixed", "center": "mean"}
 _STRICT_CLUSTERS = {"min_cluster_size": 1, "outsider_weight": 0.0}
 _CLUC_CF = {

@@ -77,7 +77,8 @@ class CluCCF(ClusteredModel):
         own = ratings.less_by_row(ratings.row_means()) if self.center == "none" else self._deviations(ratings)
         numerators, weights = weighted_sums(self._item_weights, self._tanimoto.block_size, (items, rows), own)
         weights += self.item_shrinkage
-        return self.item_weight * np.divide(numerators, weights, out=np.zeros(len(rows)), where=weights > 0)
+        means = np.divide(numerators, weights, out=np.zeros(len(rows)), where=weights > 0)
+        return self._trust * self.item_weight * means
 
     def _estimate(self, queries: Queries, rows: Array, items: Array) -> Array:
         sums = self._neighbor_sums(queries, rows, items)

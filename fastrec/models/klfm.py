@@ -21,7 +21,7 @@ from fastrec_kernels.threads import blas_limit
 from fastrec_kernels.topn import Scores
 
 _SKETCH_RANK, _SKETCH_STEPS, _KMEANS_ROUNDS = 10, 3, 4
-_DEGREE_PRIOR, _CELL_SHRINKAGE, _PLACEMENT_RIDGE = 100.0, 20.0, 50.0
+_DEGREE_PRIOR, _CELL_SHRINKAGE, _PLACEMENT_RIDGE, _MEMBERSHIP_PRIOR = 100.0, 20.0, 50.0, 30.0
 _CLASS_REGULARIZATION, _CLASS_RATE, _REFINEMENT_RATE = 0.005, 0.08, 0.06
 
 
@@ -85,7 +85,7 @@ class KLFM(DescentModel):
     """LFM on the matrix of user classes by item classes (Fan, Long and Wu, 2016).
 
     By default, k-means clusters a low-rank sketch of the residuals, so classes follow taste. LFM trains for
-    ``n_epochs`` on the cells' shrunk mean residuals, members copy their class's factors, and
+    ``n_epochs`` on the cells' shrunk mean residuals, members start from their class's factors, and
     ``n_refinements`` epochs on the real ratings finish the job. ``published("K-LFM")`` clusters attributes,
     weights a cell's ratings by activity × popularity, and predicts the cell.
 
@@ -185,7 +185,13 @@ class KLFM(DescentModel):
         return sides
 
     def _inherit(self, classes: sgd.Side, labels: Array, counts: Array) -> sgd.Side:
-        return sgd.Side(classes.factors[labels], classes.biases[labels], self._penalties(counts))
+        side = sgd.Side(classes.factors[labels], classes.biases[labels], self._penalties(counts))
+        if self.classes == "taste" and self.cells == "residual":
+            # A class that a few ratings chose mostly fits their noise. One that attributes chose does not.
+            trust = np.where(counts > 0, counts / (counts + _MEMBERSHIP_PRIOR), 1).astype(np.float32)
+            side.factors[:] *= trust[:, None]
+            side.biases[:] *= trust
+        return side
 
     def _check_state(self) -> None:
         super()._check_state()

@@ -19,12 +19,12 @@ class LFM(DescentModel):
 
     It predicts mean + b(u) + b(i) + p(u) · q(i), and minimises squared error + λ(|p|² + |q|²) over the
     ratings. With ``feedback="implicit"``, which data without ratings chooses by itself, a user's items are
-    1s, and ``n_negatives`` other items for each, redrawn every epoch, are 0s.
+    1s. For each, ``n_negatives`` items are drawn anew every epoch, and those that the user lacks are 0s.
 
-    Left at None, ``learning_rate`` follows from ``n_epochs``, and ``regularization`` from each user's and
-    item's number of ratings. ``biases``, ``standardize``, ``schedule`` and ``init`` are where the default
-    departs from ``published("LFM")``. Time is O(ratings × factors × epochs), and memory is
-    O(ratings + (users + items) × factors).
+    Left at None, ``learning_rate`` follows from ``n_epochs``, ``regularization`` from each user's and item's
+    number of ratings, and ``n_negatives`` from the density. ``biases``, ``standardize``, ``schedule`` and
+    ``init`` are where the default departs from ``published("LFM")``. Time is O(ratings × factors × epochs),
+    and memory is O(ratings + (users + items) × factors).
 
     >>> import fastrec as fr
     >>> train, test = fr.split.random(fr.datasets.synthetic())
@@ -33,7 +33,7 @@ class LFM(DescentModel):
     """
 
     feedback: Literal["auto", "explicit", "implicit"] = "auto"
-    n_negatives: Annotated[int, Between(1, 100)] = 5
+    n_negatives: Annotated[int, Between(1, 100)] | None = None
 
     @property
     def rates(self) -> bool:
@@ -51,6 +51,11 @@ class LFM(DescentModel):
         rng = np.random.default_rng(self.random_state)
         self._train(rng, self._starts(rng), self._rates(self.n_epochs))
 
+    @cached_property
+    def _n_negatives(self) -> int:
+        """By default five, or in dense data so few that an item which a user lacks is drawn about once an epoch."""
+        return int(self.n_negatives or np.clip(len(self.item_ids_) / typical_degree(self.ratings_.degrees), 1, 5))
+
     def _starts(self, rng: np.random.Generator) -> Sides:
         return self._start(rng, self.ratings_.degrees), self._start(rng, self._popularity)
 
@@ -67,7 +72,7 @@ class LFM(DescentModel):
 
     def _train(self, rng: np.random.Generator, sides: Sides, rates: Array) -> None:
         if self.is_implicit_:
-            schedule = sgd.Schedule(rates, n_negatives=int(self.n_negatives), seed=int(rng.integers(2**62)))
+            schedule = sgd.Schedule(rates, n_negatives=self._n_negatives, seed=int(rng.integers(2**62)))
             self._descend(self.ratings_.with_ones(), self._popularity, sides, schedule)
         else:
             self._descend(self.ratings_, self._popularity, sides, sgd.Schedule(rates))
@@ -97,8 +102,9 @@ class LFM(DescentModel):
         if not self.is_implicit_:
             return super()._user_system(items, values)
         # In expectation, every item that the user lacks is a 0 of this weight.
-        weight = self.n_negatives * len(items) / max(1, len(self.item_ids_) - len(items))
+        weight = self._n_negatives * len(items) / len(self.item_ids_)
         features = self._features[items]
-        ridge = (1 + self.n_negatives) * len(items) * self._penalties(np.array([len(items)]))[0]
+        n_updates = len(items) + weight * (len(self.item_ids_) - len(items))
+        ridge = n_updates * self._penalties(np.array([len(items)]))[0]
         matrix = weight * self._gram + (1 - weight) * features.T @ features + ridge * np.eye(self.n_factors + 1)
         return UserSystem(matrix, 1 - (1 - weight) * self.item_biases_[items], weight * self._pull_of_zeros)

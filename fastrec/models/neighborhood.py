@@ -10,7 +10,7 @@ from fastrec._checks import Count, NonNegative, Positive
 from fastrec._runtime import progress
 from fastrec.data.ratings import Ratings
 from fastrec.mining.similarity import Measure, Similarity, as_sparse, cells, raise_to, strongest
-from fastrec.models.base import Model
+from fastrec.models.base import ITEM_SHRINKAGE, Model
 from fastrec.models.ranker import Part
 from fastrec_kernels.biases import residuals
 from fastrec_kernels.cooccurrence import Block, Product
@@ -20,6 +20,7 @@ from fastrec_kernels.neighbors import weighted_sums
 from fastrec_kernels.topn import Scores
 
 _ALL_PAIRS_PER_BLOCK = 1 << 21
+_TRIAL_RATINGS, _TRIAL_FOLD = 15_000, 4
 
 
 class Queries(NamedTuple):
@@ -43,6 +44,7 @@ class NeighborBase(Model):
     power: Positive = 1.0
     rank_by: Literal["vote", "rating"] = "vote"
     vote: Literal["count", "rating"] = "count"
+    adaptive: bool = True
 
     # What a subclass may change.
 
@@ -116,9 +118,30 @@ class NeighborBase(Model):
                 *(block_size, (rows, items), self._raters, n_best, advance),
             )
 
+    @cached_property
+    def _trust(self) -> float:
+        """How much of the neighbours' correction, from 0 to 1, comes true on a sample of hidden ratings.
+
+        Where ratings hold no shared taste, as in a sparse shop, the correction is nothing but noise.
+        """
+        if not self.adaptive or self.center != "bias":
+            return 1.0
+        users = np.arange(0, len(self.user_ids_), 1 + len(self.ratings_.values) // _TRIAL_RATINGS, dtype=np.int32)
+        ratings = self.ratings_.take_rows(users)
+        is_hidden = np.arange(len(ratings.values)) % _TRIAL_FOLD == 0
+        if not is_hidden.any():
+            return 1.0
+        hidden, queries = ratings.keep(is_hidden), Queries(ratings.keep(~is_hidden), users)
+        numerators, weights = self._neighbor_sums(queries, hidden.row_of_entries, hidden.indices)
+        errors = residuals(hidden, self._biases_with(queries.ratings)).values
+        own_pull = errors / (self._popularity[hidden.indices] + ITEM_SHRINKAGE - 1)  # on the item's bias; undone here
+        corrections = (numerators + weights * own_pull) / np.maximum(weights + self.shrinkage, 1e-30)
+        slope = corrections @ (errors + own_pull) / (corrections @ corrections or 1)
+        return float(np.clip(slope, 0, 1))
+
     def _combine(self, queries: Queries, rows: Array, items: Array, sums: Array) -> Array:
         """Level + Σ w × deviation / (Σ w + shrinkage). Raw ratings have no level, so they shrink to b(u, i)."""
-        numerators, denominators = sums[0], sums[1] + self.shrinkage
+        numerators, denominators = self._trust * sums[0], sums[1] + self.shrinkage
         has_weight = denominators > 0
         estimates = np.divide(numerators, denominators, out=np.zeros(len(rows)), where=has_weight)
         mean, user_biases, item_biases = self._biases_with(queries.ratings)
@@ -140,10 +163,14 @@ class NeighborBase(Model):
 
     # Lists.
 
+    @property
+    def _ballot_rows(self) -> Csr:
+        return self.ratings_ if self.vote == "rating" else self.ratings_.with_ones()
+
     @cached_property
     def _ballots(self) -> Product:
         """Multiplies voters' weights by what each has."""
-        ballots = self.ratings_ if self.vote == "rating" else self.ratings_.with_ones()
+        ballots = self._ballot_rows
         if self.n_neighbors is None:
             return Product(ballots, dense_queries=True)
         n_voters = min(self.n_neighbors, ballots.n_rows)
@@ -154,6 +181,24 @@ class NeighborBase(Model):
         """Each query's voters, with weights that add up to 1."""
         return as_sparse(self._weights(queries, for_votes=True), len(self.user_ids_)).normalized()
 
+    @cached_property
+    def _everyones_vote(self) -> Array:
+        ballots = self._ballot_rows
+        return (np.bincount(ballots.indices, ballots.values, ballots.n_columns) / ballots.n_rows).astype(np.float32)
+
+    def _everyones_say(self, queries: Queries) -> Array:
+        """A user who has much of the catalogue gets neighbours who lack the same items, and so vote against them."""
+        shares = queries.ratings.degrees / len(self.item_ids_)
+        return np.clip(2 * shares - 0.5, 0, 0.75 * self.adaptive).astype(np.float32)
+
+    def _tally(self, queries: Queries) -> Block:
+        votes, say = self._ballots(self._voters(queries)), self._everyones_say(queries)
+        if len(heavy := np.flatnonzero(say)):
+            votes = votes.to_dense() if isinstance(votes, Csr) else votes
+            listed = votes[:, : len(self.item_ids_)]
+            listed[heavy] += say[heavy, None] * (self._everyones_vote - listed[heavy])
+        return votes
+
     @property
     def _block_size(self) -> int:
         if self.rank_by == "rating":
@@ -162,7 +207,7 @@ class NeighborBase(Model):
 
     def _score_queries(self, queries: Queries) -> Scores:
         if self.rank_by == "vote":
-            return self._votes(self._ballots(self._voters(queries)))
+            return self._votes(self._tally(queries))
         shape = len(queries.selves), len(self.item_ids_)
         return self._estimate(queries, *np.indices(shape, np.int32).reshape(2, -1)).reshape(shape)
 
@@ -182,12 +227,14 @@ class NeighborBase(Model):
         queries = self._known(np.array([user], np.int32))
         if self.rank_by == "vote":
             who, weights, values = self._neighbor_part(self._voters(queries), self._by_item, item)
-            terms = weights * values if self.vote == "rating" else weights
-            return [Part("neighbour", terms, self.user_ids_.values[who].tolist())]
+            say = float(self._everyones_say(queries)[0])
+            terms = (1 - say) * (weights * values if self.vote == "rating" else weights)
+            popularity = [Part("popularity", say * self._everyones_vote[item])] if say else []
+            return [Part("neighbour", terms, self.user_ids_.values[who].tolist()), *popularity]
         all_weights = as_sparse(self._weights(queries, for_votes=False), len(self.user_ids_))
         who, weights, values = self._neighbor_part(all_weights, self._raters, item)
         best = np.argsort(-weights, kind="stable")[: self.n_neighbors]
-        terms = weights[best] * values[best] / (weights[best].sum() + self.shrinkage or 1)
+        terms = self._trust * weights[best] * values[best] / (weights[best].sum() + self.shrinkage or 1)
         score = self._estimate(queries, np.zeros(1, np.int32), np.array([item], np.int32))[0]
         return [
             Part("base level", score - terms.sum()),

@@ -11,6 +11,7 @@ class UserKNN(NeighborModel):
     ``similarity`` is a name or a function of ``PairStats``. It is raised to ``power``, and only positive
     values count. Lists rank by ``"vote"``, the weighted share of a user's neighbours who have the item
     (times their ratings, with ``vote="rating"``), because ranking by ``"rating"`` favours items with one fan.
+    With ``adaptive``, neighbours count for less where ratings show no shared taste, or a user has most items.
 
     Fitting is O(ratings). Scoring a user takes O(the ratings of the user's items), and memory is O(ratings).
 

@@ -25,7 +25,6 @@ _MAX_BLOCKS = 64
 _LINE = 8  # int64 counters this far apart never share a cache line
 _PATIENCE = 100_000  # polls before a waiting thread gives up its core
 _FLOATS_PER_CALL = 2e9  # about 0.2 s of work between checks for Ctrl-C
-_NEGATIVE_TRIES = 4
 
 
 class Side(NamedTuple):
@@ -155,7 +154,10 @@ def _descend(tile: Array, users: _Rows, items: _Rows, width: int, rate: float, b
 
 @kernel(inline=True)
 def _add_negatives(tile: Array, slots: range, n_negatives: int, counter: int, owners: Array, out: Array) -> int:
-    """Copy a tile, with zeros after each entry at items of the block that its user lacks."""
+    """Copy a tile, with zeros after each entry at random items of the block.
+
+    A draw that hits the user's own item is dropped. Drawing again would pile a heavy user's zeros on a few items.
+    """
     filled, run_end = 0, 0
     for at in range(0, len(tile), 3):
         user = tile[at]
@@ -165,13 +167,10 @@ def _add_negatives(tile: Array, slots: range, n_negatives: int, counter: int, ow
         out[filled], out[filled + 1], out[filled + 2] = user, tile[at + 1], tile[at + 2]
         filled += 3
         for _ in range(n_negatives):
-            for _ in range(_NEGATIVE_TRIES):
-                counter += 1
-                slot = slots.start + draw_below(counter, slots.stop - slots.start)
-                if owners[slot] != user:
-                    out[filled], out[filled + 1], out[filled + 2] = user, slot, 0
-                    filled += 3
-                    break
+            counter += 1
+            slot = slots.start + draw_below(counter, slots.stop - slots.start)
+            out[filled], out[filled + 1], out[filled + 2] = user, slot, 0
+            filled += 3 * (owners[slot] != user)
     return filled
 
 

@@ -58,7 +58,7 @@ def test_per_cf_and_ck_cf(rule):
 def test_default_user_knn(matrix):
     base = dense.biases(matrix)
     shifts = dense.weighted_means(dense.similarity(matrix - base, "cosine"), matrix - base, 0.3, 5)
-    assert_predicts(fr.UserKNN(n_neighbors=5), matrix, base + shifts)
+    assert_predicts(fr.UserKNN(adaptive=False, n_neighbors=5), matrix, base + shifts)
 
 
 def test_cluc_cf(matrix):
