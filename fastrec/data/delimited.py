@@ -37,6 +37,7 @@ _SAMPLE_BYTES = 1 << 16
 _UNPACKED_BYTES = 1 << 24
 _SAMPLE_LINES = 100
 _MAX_TITLE_LINES = 20
+_LINE = re.compile(rb"[^\r\n]*(\r\n?|\n)")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)*|[.,]\d+)([eE][-+]?\d+)?")
 _DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}.*|\d{9,}(\.\d+)?")
 _GROUPING_SPACE = "[ \u00a0\u202f](\\d{3})"
@@ -360,8 +361,7 @@ def read_columns(path: Path, roles: Mapping[str, Column], options: TextOptions, 
         raise ValueError(f"Two columns have the same name, among {names}")
     # People type spaces around values. A program that quotes its text, as our writer does, means them.
     quotes_text = data[:1].to_pybytes() == b'"' and layout.names is not None
-    if layout.skipped_lines:
-        data = data[sum(map(len, _head(data).splitlines(keepends=True)[: layout.skipped_lines])) :]
+    data = data[sum(len(line[0]) for line in itertools.islice(_LINE.finditer(_head(data)), layout.skipped_lines)) :]
     if columns := _parse_numeric(data, layout, found.get("rating", -1), options):
         return {name: columns[number] for name, number in wanted}
     table = _parse(data, layout, [number for _, number in wanted])

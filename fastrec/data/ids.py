@@ -28,6 +28,8 @@ def as_column(values: Any) -> Any:
 
 def _normalise(ids: Array, noun: str) -> Array:
     """Ids as int64 where they fit, and otherwise as Python integers or strings."""
+    if ids.dtype == np.int64:
+        return ids
     kind = pd.api.types.infer_dtype(ids, skipna=False) if len(ids) else "integer"
     if kind == "string":
         return ids.astype(object, copy=False)

@@ -1,6 +1,7 @@
 """Parameters and fitted state, by scikit-learn's conventions."""
 
 import dataclasses
+import functools
 import inspect
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
@@ -49,6 +50,7 @@ class Estimator(_Keywords):
         return cls.__name__ if ours else f"{cls.__module__}.{cls.__qualname__}"
 
     @classmethod
+    @functools.cache
     def _defaults(cls) -> dict[str, Any]:
         parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
         named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
@@ -90,9 +92,10 @@ class Estimator(_Keywords):
         return hasattr(getattr(cls, name, None), "attrname")
 
     def _check_params(self) -> None:
-        rules = rules_of(type(self))  # type: ignore[arg-type]
+        rules, defaults = rules_of(type(self)), self._defaults()  # type: ignore[arg-type]
         for name, value in self.get_params().items():
-            check(name, value, rules.get(name))
+            if value is not defaults[name]:
+                check(name, value, rules.get(name))
 
     def _adopt(self, fresh: Self) -> Self:
         """Take over a finished fit. Fitting a clone first leaves this model whole if the fit fails."""

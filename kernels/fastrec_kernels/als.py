@@ -1,16 +1,17 @@
 """One half-step of implicit-feedback alternating least squares, by conjugate gradient."""
 
-import math
+import contextlib
 
 import numpy as np
 
-from .csr import Csr, balanced_bounds
+from .csr import Csr, cut_by_work
 from .jit import Array, kernel
 from .products import dot
 from .simd import LANES, aligned_empty, fma, load, splat, store
 from .threads import blas_limit, spread
 
 _FLOATS_PER_PART = 2e7
+_BLAS_THREADS_FROM = 1 << 18  # multiply-adds; setting the limit takes longer than a smaller product
 
 
 @kernel(inline=True)
@@ -91,11 +92,11 @@ def half_step(confidences: Csr, fixed: Array, regularization: float, n_steps: in
     """
     width = fixed.shape[1]
     gram = aligned_empty(width, width)
-    with blas_limit(1):
+    with blas_limit(1) if fixed.size * width > _BLAS_THREADS_FROM else contextlib.nullcontext():
         gram[:] = sum(spread(lambda a, b: fixed[a:b].T @ fixed[a:b], len(fixed), 8192))
-    gram[np.diag_indices(width)] += regularization
+    gram.flat[:: width + 1] += regularization
     work = confidences.indptr + np.arange(len(out) + 1) * width
-    bounds = balanced_bounds(work, 2 * math.ceil(work[-1] * width * (n_steps + 1) / _FLOATS_PER_PART / 2))
+    bounds = cut_by_work(work, work[-1] * width * (n_steps + 1) / _FLOATS_PER_PART)
     vectors = (0,) * (width // LANES)
 
     def solve(part: int, _: int) -> None:

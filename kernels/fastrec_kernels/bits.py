@@ -1,4 +1,4 @@
-"""Single machine instructions that Numba does not expose: bit counts, bit casts and atomics."""
+"""Single machine instructions that Numba does not expose: bit counts, bit casts, prefetching and atomics."""
 
 from typing import Any
 
@@ -43,6 +43,19 @@ def load_word(_: Any, text: Any, at: Any) -> Any:
         return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
 
     return types.int64(text, types.int64), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start to bring an element's cache line in. Any index is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, word = builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])  # to be read, kept near, and data
+
+    return types.void(array, types.int64), emit
 
 
 @intrinsic

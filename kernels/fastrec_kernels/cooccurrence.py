@@ -9,15 +9,17 @@ from functools import cached_property
 
 import numpy as np
 
+from .bits import prefetch
 from .csr import Csr, entries, search
 from .jit import Array, kernel
 from .products import PANEL, row_times_panel, store4
-from .simd import LANES, aligned_empty, aligned_zeros, fma, padded, transpose_tile
+from .simd import LANES, aligned_empty, fma, padded, splat, store, transpose_tile
 
 Block = Array | Csr
 
 _HEAD_DENSITY = 0.035  # from this share of rows on, a column costs less in the panel than scattered
-_SCATTERS_PER_PANEL_ENTRY = 3
+_SCATTERS_PER_PANEL_ENTRY, _SCATTERS_PER_PANEL = 3, 20_000
+_FETCHED_ENTRIES = 128
 _SPARSE_BELOW = 1 / 12  # terms for each pair of rows
 _SPARSE_BLOCK_ENTRIES = 1 << 21
 _DENSE_BLOCK_CELLS = 1 << 25
@@ -34,6 +36,8 @@ def _add_work(queries: Csr, column_work: Array, out: Array) -> None:
 
 @kernel
 def _multiply_head(queries: Csr, slots: Array, head: Csr, first: int, panel: Array, tile: Array, out: Array) -> None:
+    for at in range(0, panel.size, LANES):  # here, and not by np.zeros, which would hold the GIL
+        store(panel, at, splat(0))
     for row in range(len(queries.indptr) - 1):
         for entry in entries(queries.indptr, row):
             slot = slots[queries.indices[entry]]
@@ -46,6 +50,15 @@ def _multiply_head(queries: Csr, slots: Array, head: Csr, first: int, panel: Arr
             transpose_tile(tile, lane, out, lane * out.shape[1] + start)
 
 
+@kernel(inline=True)
+def _fetch_column(by_column: Csr, column: int) -> None:
+    """A short column is over before the processor's own prefetcher has noticed it."""
+    start = by_column.indptr[column]
+    for term in range(start, min(by_column.indptr[column + 1], start + _FETCHED_ENTRIES), LANES):
+        prefetch(by_column.indices, term)
+        prefetch(by_column.values, term)
+
+
 @kernel
 def _scatter(queries: Csr, slots: Array, by_column: Csr, first: int, head_is_done: bool, out: Array) -> None:
     for row in range(len(queries.indptr) - 1):
@@ -56,6 +69,9 @@ def _scatter(queries: Csr, slots: Array, by_column: Csr, first: int, head_is_don
         for is_tail in range(int(head_is_done), 2):
             for entry in entries(queries.indptr, row):
                 column, value = queries.indices[entry], queries.values[entry]
+                ahead = np.uint32(queries.indices[min(entry + 2, len(queries.indices) - 1)])
+                if (slots[ahead] < 0) == is_tail:
+                    _fetch_column(by_column, ahead)
                 if (slots[column] < 0) == is_tail:
                     start, stop = by_column.indptr[column], by_column.indptr[column + 1]
                     start = search(by_column.indices, start, stop, first) if first else start
@@ -136,9 +152,10 @@ class Product:
             part = queries._replace(indptr=queries.indptr[start : start + PANEL + 1])
             out = block[start : start + PANEL]
             scattered = self.work(part, self.head_degrees).sum()
-            use_panel = len(out) >= LANES and bool(scattered > _SCATTERS_PER_PANEL_ENTRY * (self.head_entries + width))
+            panel_cost = _SCATTERS_PER_PANEL_ENTRY * (self.head_entries + width) + _SCATTERS_PER_PANEL
+            use_panel = len(out) >= LANES and bool(scattered > panel_cost)
             if use_panel:
-                panel = aligned_zeros(self._head.n_columns, PANEL)
+                panel = aligned_empty(self._head.n_columns, PANEL)
                 _multiply_head(part, self.slots, self._head, first, panel, aligned_empty(LANES, PANEL), out)
             _scatter(part, self.slots, self.by_column, first, use_panel, out)
         return block[: queries.n_rows]

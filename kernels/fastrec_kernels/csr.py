@@ -1,5 +1,6 @@
 """The sparse matrix that every kernel takes, and the counting sorts that build it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -171,7 +172,7 @@ def stack(blocks: list[Csr]) -> Csr:
 def offsets(lengths: Array) -> Array:
     """Where each of consecutive runs starts, and where the last one ends."""
     result = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=result[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=result[1:])
     return result
 
 
@@ -183,9 +184,16 @@ def stretches(starts: Array, stops: Array) -> tuple[Array, Array]:
 
 def balanced_bounds(indptr: Array, n_parts: int) -> Array:
     """Cut the rows into ranges with about as many entries each."""
+    if n_parts == 1:
+        return np.array([0, len(indptr) - 1])
     bounds = np.searchsorted(indptr, np.arange(n_parts + 1) * indptr[-1] // n_parts)
     bounds[-1] = len(indptr) - 1
     return bounds
+
+
+def cut_by_work(indptr: Array, loads: float) -> Array:
+    """An even number of row ranges of at most a load each, or just one if waking a thread would not pay."""
+    return balanced_bounds(indptr, 2 * math.ceil(loads / 2) if loads > 0.25 else 1)
 
 
 def part_bounds(indptr: Array, n_sums: int = 0) -> Array:

@@ -65,19 +65,23 @@ class Distances:
         self.is_exact = _adds_exactly(rows, self.norms)
         self.block_size = max(LANES, self.product.block_size // LANES * LANES)
 
-    def __call__(self, queries: Csr, first: int = 0) -> Array:
-        """A dense block with padded rows, from column ``first``, a multiple of 16, on."""
-        block, own = self.product(queries, first), queries.row_norms().astype(np.float32)
+    def __call__(self, queries: Csr) -> Array:
+        """A dense block with padded rows."""
+        own = queries.row_norms().astype(np.float32)
+        return self._block(queries, own, 0, self.is_exact and _adds_exactly(queries, own))
+
+    def _block(self, queries: Csr, own: Array, first: int, is_exact: bool) -> Array:
+        block = self.product(queries, first)
         assert not isinstance(block, Csr)
-        doubt = 0.0 if self.is_exact and _adds_exactly(queries, own) else _CANCELLATION
-        _finish(queries, own, self.rows, self.norms, first, doubt, block)
+        _finish(queries, own, self.rows, self.norms, first, 0.0 if is_exact else _CANCELLATION, block)
         return block
 
     def upper_blocks(self, reduce: Callable[[Array, int], object], advance: Advance = None) -> list:
         """Call ``reduce(block, start)`` for each block of the rows, from its own first row's column on."""
 
         def work(start: int, stop: int) -> object:
-            return reduce(self(self.rows.slice_rows(start, stop), start), start)
+            rows = self.rows.slice_rows(start, stop)
+            return reduce(self._block(rows, self.norms[start:stop], start, self.is_exact), start)
 
         return spread(work, self.rows.n_rows, self.block_size, advance)
 

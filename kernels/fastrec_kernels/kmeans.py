@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .bits import lowest_bit
-from .csr import Csr, balanced_bounds, entries
+from .bits import lowest_bit, prefetch
+from .csr import Csr, count_keys, cut_by_work, entries
 from .jit import Array, kernel
 from .products import PANEL, multiply_panel, pack_panels, row_times_dense, row_times_lanes
 from .simd import LANES, aligned_zeros, highest, lanes_above, load, maximum, minimum, padded, splat, store, where_above
 from .threads import spread
 
-_WORK_PER_PART = 4e6
+_WORK_PER_PART = 1.2e7
 
 
 class Clusters(NamedTuple):
@@ -60,13 +60,19 @@ def _assign_dense(panels: Array, span: Array, centers: Array, offsets: Array, ro
 
 
 @kernel
-def _move(rows: Csr, before: Array, after: Array, first: int, last: int, sums: Array) -> None:
+def _move(rows: Csr, moved: Array, before: Array, after: Array, first: int, last: int, sums: Array) -> None:
     """Update the sums of a range of clusters for the rows that changed cluster."""
-    for row in range(len(before)):
-        if before[row] != after[row]:
-            for cluster, sign in ((before[row], -1.0), (after[row], 1.0)):
-                if first <= cluster < last:
-                    cluster_sums = sums[cluster]
+    for place, row in enumerate(moved):
+        ahead = rows.indptr[moved[min(place + 8, len(moved) - 1)]]
+        prefetch(rows.values, ahead)
+        prefetch(rows.values, ahead + LANES)
+        for cluster, sign in ((before[row], -1.0), (after[row], 1.0)):
+            if first <= cluster < last:
+                cluster_sums, values = sums[cluster], rows.values[rows.indptr[row] : rows.indptr[row + 1]]
+                if len(values) == len(cluster_sums):
+                    for column in range(len(values)):
+                        cluster_sums[column] += sign * values[column]
+                else:
                     for entry in entries(rows.indptr, row):
                         cluster_sums[np.uint32(rows.indices[entry])] += sign * rows.values[entry]
 
@@ -82,7 +88,7 @@ def _try(rows: Csr, span: Array, trials: Array, trial_norms: Array, norms: Array
 
 def _parts(rows: Csr, width: int) -> Array:
     work = len(rows.values) * (width + 32) / 8 + rows.n_rows * width
-    return balanced_bounds(rows.indptr, 1 if work < _WORK_PER_PART else 2 * math.ceil(work / _WORK_PER_PART))
+    return cut_by_work(rows.indptr, work / _WORK_PER_PART)
 
 
 def plus_plus(rows: Csr, n_clusters: int, rng: np.random.Generator) -> Array:
@@ -154,15 +160,15 @@ def lloyd(rows: Csr, centers: Array, max_iter: int, tolerance: float = 0.0) -> C
 
     def move_to(nearest: Array) -> int:
         """After the first rounds few rows move, so updating the sums is far cheaper than redoing them."""
-        n_moved = np.count_nonzero(nearest != labels)
-        share = n_clusters if n_moved * len(rows.values) < 200_000 * rows.n_rows else -(-n_clusters // 4)
-        spread(lambda first, last: _move(rows, labels, nearest, first, last, sums), n_clusters, share)
+        moved = np.flatnonzero(nearest != labels)
+        share = n_clusters if len(moved) * len(rows.values) < 500_000 * rows.n_rows else -(-n_clusters // 4)
+        spread(lambda first, last: _move(rows, moved, labels, nearest, first, last, sums), n_clusters, share)
         labels[:] = nearest
-        return int(n_moved)
+        return len(moved)
 
     for n_iter in range(1, max_iter + 1):
         nearest, scores = assign(centers)
-        counts = np.bincount(nearest, minlength=n_clusters)
+        counts = count_keys(nearest, n_clusters)
         if not counts.all():
             _fill_empty(nearest, counts, norms * (1 - 1e-6) - 2 * scores)
         if not move_to(nearest):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .bits import atomic_advance, atomic_read, bits_to_float, float_to_bits
+from .bits import atomic_advance, atomic_read, bits_to_float, float_to_bits, prefetch
 from .csr import Csr, balanced_bounds, entries, offsets
 from .draws import draw_below, scramble
 from .jit import Array, kernel
@@ -22,6 +22,7 @@ from .threads import available, spread
 _STRETCHES = 8
 _TILE_ENTRIES = 12_000
 _MAX_BLOCKS = 64
+_CACHED_FLOATS = 1 << 20  # with fewer factors than this, prefetching costs more than it saves
 _LINE = 8  # int64 counters this far apart never share a cache line
 _PATIENCE = 100_000  # polls before a waiting thread gives up its core
 _FLOATS_PER_CALL = 2e9  # about 0.2 s of work between checks for Ctrl-C
@@ -141,6 +142,13 @@ def _update(tile: Array, entry: int, users: _Rows, items: _Rows, width: int, rat
 
 
 @kernel(inline=True)
+def _fetch(tile: Array, entry: int, users: _Rows, items: _Rows, width: int) -> None:
+    for lane in range(0, width, LANES):
+        prefetch(users.factors, np.int64(tile[np.uint64(3 * entry)]) * width + lane)
+        prefetch(items.factors, np.int64(tile[np.uint64(3 * entry + 1)]) * width + lane)
+
+
+@kernel(inline=True)
 def _descend(tile: Array, users: _Rows, items: _Rows, width: int, rate: float, bias_rate: float) -> None:
     """One pass over a tile. A user's updates wait on each other, so walk distant stretches in turn."""
     n_entries = len(tile) // 3
@@ -148,6 +156,8 @@ def _descend(tile: Array, users: _Rows, items: _Rows, width: int, rate: float, b
     for step in range(stretch):
         entry = step
         while entry < n_entries:
+            if len(users.factors) + len(items.factors) > _CACHED_FLOATS // width:
+                _fetch(tile, min(entry + 2, n_entries - 1), users, items, width)
             _update(tile, entry, users, items, width, rate, bias_rate)
             entry += stretch
 
