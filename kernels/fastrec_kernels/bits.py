@@ -45,17 +45,19 @@ def load_word(_: Any, text: Any, at: Any) -> Any:
     return types.int64(text, types.int64), emit
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, at: Any) -> Any:
-    """Start to bring an element's cache line in. Any index is harmless."""
+def _prefetcher(to_write: bool) -> Any:
+    """An instruction that starts to bring an element's cache line in. Any index is harmless."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address, word = builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, word(0), word(3), word(1)])  # to be read, kept near, and data
+        builder.call(function, [address, word(int(to_write)), word(3), word(1)])  # keep it near; it is data
 
-    return types.void(array, types.int64), emit
+    return intrinsic(lambda _, array, at: (types.void(array, types.int64), emit))
+
+
+prefetch, prefetch_to_write = _prefetcher(False), _prefetcher(True)
 
 
 @intrinsic

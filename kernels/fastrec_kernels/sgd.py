@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .bits import atomic_advance, atomic_read, bits_to_float, float_to_bits, prefetch
+from .bits import atomic_advance, atomic_read, bits_to_float, float_to_bits, prefetch_to_write
 from .csr import Csr, balanced_bounds, entries, offsets
 from .draws import draw_below, scramble
 from .jit import Array, kernel
@@ -144,8 +144,17 @@ def _update(tile: Array, entry: int, users: _Rows, items: _Rows, width: int, rat
 @kernel(inline=True)
 def _fetch(tile: Array, entry: int, users: _Rows, items: _Rows, width: int) -> None:
     for lane in range(0, width, LANES):
-        prefetch(users.factors, np.int64(tile[np.uint64(3 * entry)]) * width + lane)
-        prefetch(items.factors, np.int64(tile[np.uint64(3 * entry + 1)]) * width + lane)
+        prefetch_to_write(users.factors, np.int64(tile[np.uint64(3 * entry)]) * width + lane)
+        prefetch_to_write(items.factors, np.int64(tile[np.uint64(3 * entry + 1)]) * width + lane)
+
+
+@kernel(inline=True)
+def _claim(rows: _Rows, slots: range, width: int) -> None:
+    """Ask for a block in order. Rows that another core wrote last then arrive as a stream, and not one by one."""
+    for at in range(slots.start * width, slots.stop * width, LANES):
+        prefetch_to_write(rows.factors, at)
+    for at in range(2 * slots.start, 2 * slots.stop, LANES):
+        prefetch_to_write(rows.scalars, at)
 
 
 @kernel(inline=True)
@@ -209,8 +218,10 @@ def _work(
             continue
         waited, index = 0, band * n_blocks + block
         tile = grid.entries[3 * grid.tile_starts[index] : 3 * grid.tile_starts[index + 1]]
+        slots = range(grid.block_slots[block], grid.block_slots[block] + grid.block_sizes[block])
+        if grid.block_sizes[block] * width < _CACHED_FLOATS // 8:
+            _claim(items, slots, width)
         if schedule.n_negatives:
-            slots = range(grid.block_slots[block], grid.block_slots[block] + grid.block_sizes[block])
             counter = scramble(schedule.seed + ticket)
             filled = _add_negatives(tile, slots, schedule.n_negatives, counter, owners, with_negatives)
             tile = with_negatives[:filled]
