@@ -104,3 +104,8 @@ def test_tune_and_scale(run):
 def test_a_mistake_is_one_line(line, cause, run):
     message = run(line, fails=True)
     assert cause in message and message.count("\n") == 1
+
+
+def test_fit_takes_factors_for_a_large_catalogue(run):
+    fr.write_table(pd.DataFrame({"user": [*range(60)] * 100, "item": range(6000)}), "shop.csv")
+    assert "ALS" in run("fit shop.csv -o shop.fastrec")

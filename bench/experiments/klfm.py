@@ -39,7 +39,7 @@ def run(study: Study) -> None:
     study.claim(
         "K-LFM loses nothing noticeable to LFM",
         "a plot",
-        *((f"RMSE {spread(d)} above", d.mean() <= 0.01) for d in losses),
+        *((f"RMSE changes by {spread(d)}", d.mean() <= 0.01) for d in losses),
     )
 
     study.section(

@@ -16,7 +16,7 @@ from fastrec import plots
 def spread(values: Any, digits: int = 4) -> str:
     """The mean and standard deviation over folds."""
     values = np.asarray(values, float)
-    if np.isnan(values).all():
+    if np.isnan(values).any():
         return ""
     return f"{values.mean():.{digits}f}" + (f" ± {values.std(ddof=1):.{digits}f}" if len(values) > 1 else "")
 

@@ -74,11 +74,12 @@ class Interactions:
             raise ValueError("The selection is empty")
         part = object.__new__(type(self))
         vars(part).update(vars(self))
-        matrix = self.matrix.keep(keep)
+        is_whole = keep.all()  # then only the empty users and items go, and the ratings need no copy
+        matrix = self.matrix if is_whole else self.matrix.keep(keep)
         has_user, has_item = matrix.degrees > 0, matrix.column_degrees > 0
         part.user_ids, part.item_ids = self.user_ids.subset(has_user), self.item_ids.subset(has_item)
         part.matrix = matrix.without_empty(has_user, has_item)
-        part.times = None if self.times is None else self.times[keep]
+        part.times = self.times if self.times is None or is_whole else self.times[keep]
         return part
 
 

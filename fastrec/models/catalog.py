@@ -9,7 +9,6 @@ from fastrec.data.ratings import Ratings
 from fastrec.models import storage
 
 _EASE_IS_CHEAP_UP_TO = 5000  # items: a second to fit, and a file of 100 MB
-_RATINGS_FOR_FACTORS = 4
 
 _PLAIN_SGD = {
     "n_factors": 45,
@@ -83,10 +82,7 @@ def by_name(name: str) -> Any:
 
 def for_top_n(ratings: Ratings) -> Any:
     """A sound model for lists: the most accurate one while it is cheap, and else one that takes any size."""
-    if ratings.n_items <= _EASE_IS_CHEAP_UP_TO:
-        return fastrec.EASE()
-    # Factors need several ratings an item. In a long tail, direct co-occurrence is all there is.
-    return fastrec.ALS() if len(ratings) >= _RATINGS_FOR_FACTORS * ratings.n_items else fastrec.ItemKNN()
+    return fastrec.EASE() if ratings.n_items <= _EASE_IS_CHEAP_UP_TO else fastrec.ALS()
 
 
 def load(path: PathLike) -> Any:
