@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fastrec_kernels import integers
+from fastrec_kernels.csr import take
 from fastrec_kernels.jit import Array
 
 _EXACT_FLOATS = 2**53
@@ -103,7 +104,10 @@ class Ids:
 
     def take(self, positions: Array) -> Any:
         """The ids at these positions, as a column for a frame."""
-        return self.index.array.take(positions) if self.are_strings else self.values[positions]
+        if self.are_strings:
+            return self.index.array.take(positions)
+        is_long = len(positions) > 100_000 and self.values.dtype == np.int64
+        return take(self.values, positions) if is_long else self.values[positions]
 
     def subset(self, keep: Array) -> "Ids":
         return Ids(self.values[keep], self.noun)

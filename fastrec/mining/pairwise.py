@@ -47,6 +47,7 @@ def neighbor_graph(best_of: Callable[[Array], Csr], n_rows: int, n_neighbors: in
 
 def similarity_graph(similarity: Similarity, n_neighbors: int) -> Csr:
     n = similarity.rows.n_rows
+    similarity.expect_all_rows()
     return neighbor_graph(
         lambda rows: strongest(similarity.of_rows(rows), n_neighbors, n), n, n_neighbors, similarity.block_size
     )

@@ -13,6 +13,7 @@ from fastrec_kernels.jit import Array
 from fastrec_kernels.topn import Filters, Ranking, no_penalty, only_positive, top_n
 
 _TINY = np.float32(1e-30)
+_ROWS_FOR_A_SQUARE = range(128, 8193)
 
 
 def cells(block: Block) -> Array:
@@ -42,13 +43,17 @@ class PairStats:
     its Euclidean length. A similarity function combines them cell by cell.
     """
 
-    def __init__(self, similarity: "Similarity", queries: Csr) -> None:
-        self._similarity, self._queries = similarity, queries
+    def __init__(self, similarity: "Similarity", queries: Csr, selves: Array) -> None:
+        self._similarity, self._queries, self._selves = similarity, queries, selves
         self._block: Block | None = None
 
     def _product(self, own_power: int, other_power: int) -> Array:
         """Σ x^a y^b over the columns that both rows have."""
-        self._block = self._similarity.product(other_power)(_raised(self._queries, own_power))
+        square = self._similarity.squares.get((own_power, other_power))
+        if square is None:
+            self._block = self._similarity.product(other_power)(_raised(self._queries, own_power))
+        else:
+            self._block = square[self._selves]
         return cells(self._block)
 
     def _any_block(self) -> Block:
@@ -129,6 +134,7 @@ class Similarity:
         self.rows = self._prepare(rows)
         self.by_column = by_column if by_column is not None and self.rows is rows else self.rows.transposed()
         self._products: dict[int, Product] = {}
+        self.squares: dict[tuple[int, int], Array] = {}
         self._distances = Distances(self.rows, self.by_column) if measure == "euclidean" else None
         self.block_size = (self._distances or self.product(0 if measure == "jaccard" else 1)).block_size
 
@@ -139,6 +145,12 @@ class Similarity:
         if power not in self._products:
             self._products[power] = Product(_raised(self.by_column, power), self.rows)
         return self._products[power]
+
+    def expect_all_rows(self) -> None:
+        """Promise that only ``of_rows`` will be asked. Where all products fit in 256 MB, symmetry then halves them."""
+        power = int(self.measure != "jaccard")
+        if self.rows.n_rows in _ROWS_FOR_A_SQUARE and not self._distances and not self.product(power).is_sparse:
+            self.squares[power, power] = self.product(power).square(_raised(self.rows, power))
 
     @cached_property
     def degrees(self) -> Array:
@@ -154,7 +166,7 @@ class Similarity:
             distances = self._distances(queries)
             block: Block = np.reciprocal(np.add(distances, 1, out=distances), out=distances)
         else:
-            pairs = PairStats(self, self._prepare(queries))
+            pairs = PairStats(self, self._prepare(queries), selves)
             values = _BUILT_IN[self.measure](pairs) if isinstance(self.measure, str) else self._call_measure(pairs)
             block = pairs._any_block()
             block = block.with_values(values) if isinstance(block, Csr) else values

@@ -228,5 +228,5 @@ class Model(Ranker):
         self._require_fit()
         positions = self.item_ids_.require(items)
         filters = only_themselves(positions, self._default_penalty)
-        rows, columns = self._listing(self._rank(self._score_similar, positions, n, filters), "similar")
-        return quick_frame({"item": self.item_ids_.take(positions[rows]), **columns})
+        lengths, columns = self._listing(self._rank(self._score_similar, positions, n, filters), "similar")
+        return quick_frame({"item": self.item_ids_.take(positions).repeat(lengths), **columns})

@@ -16,7 +16,7 @@ from fastrec_kernels.cooccurrence import Product
 from fastrec_kernels.csr import Csr
 from fastrec_kernels.jit import Array
 from fastrec_kernels.products import mirror_upper, sparse_times_dense
-from fastrec_kernels.simd import aligned_zeros, padded
+from fastrec_kernels.simd import padded
 from fastrec_kernels.topn import Scores, only_positive
 
 MAX_ITEMS = 45_000  # LAPACK's 32-bit builds cannot index a larger square
@@ -47,12 +47,7 @@ class EASE(Model):
             raise MemoryError(f"EASE takes up to {MAX_ITEMS:,} items; {n:,} need {4e-9 * n * n:,.0f} GB. {_WAY_OUT}")
         require_memory(4.2 * size**2, f"EASE on {n:,} items", _WAY_OUT)
         by_user = ratings.matrix.with_ones()
-        by_item, product, matrix = by_user.transposed(), Product(by_user), aligned_zeros(size, size)
-
-        def fill_upper(start: int, stop: int) -> None:
-            matrix[start:stop, start:] = product(by_item.slice_rows(start, stop), start)[:, start:]  # type: ignore[call-overload]
-
-        threads.spread(fill_upper, n, product.block_size)
+        matrix = Product(by_user).square(by_user.transposed())
         matrix[np.diag_indices(size)] += self.regularization or 25 * typical_degree(self._popularity) ** 0.5
         # LAPACK reads the transpose, so our upper triangle is its lower one. Both steps work in place.
         with threads.blas_limit(threads.available()):

@@ -151,11 +151,11 @@ class Ranker(Estimator):
             batches = np.array_split(np.arange(len(positions)), min(len(positions), 4 * count_workers(n_jobs)))
             parts = run_jobs(_rank_batch, (self, positions, n, filters), batches, n_jobs, "Ranking")
             ranking = Ranking(*map(np.concatenate, zip(*parts, strict=True)))
-        rows, columns = self._listing(ranking, self._targets.noun)
+        lengths, columns = self._listing(ranking, self._targets.noun)
         if positions.min(initial=0) >= 0:
-            who = self.user_ids_.take(positions[rows])
+            who = self.user_ids_.take(positions).repeat(lengths)
         else:
-            who = self.user_ids_.same_kind(np.asarray(asked))[rows]
+            who = self.user_ids_.same_kind(np.asarray(asked)).repeat(lengths)
         return quick_frame({"user": who, **columns})
 
     def explain(self, user: Any, item: Any) -> pd.DataFrame:
@@ -277,11 +277,12 @@ class Ranker(Estimator):
         return ranking
 
     def _listing(self, ranking: Ranking, name: str) -> tuple[Array, dict[str, Any]]:
-        """The row of each listed target, and the columns of a frame."""
-        listed = ranking.columns >= 0
-        rows, places = listed.nonzero()
-        targets = self._targets.take(ranking.columns[listed])
-        return rows, {name: targets, "score": ranking.scores[listed], "rank": places + 1}
+        """The length of each list, and the columns of a frame."""
+        (n_rows, n), listed = ranking.columns.shape, ranking.columns >= 0
+        lengths, cells = np.full(n_rows, n), [*map(np.ravel, ranking), np.tile(np.arange(1, n + 1), n_rows)]
+        if not listed.all():
+            lengths, cells = listed.sum(axis=1), [column[listed.ravel()] for column in cells]
+        return lengths, {name: self._targets.take(cells[0]), "score": cells[1], "rank": cells[2]}
 
     def _rank_newcomer(self, scores: Scores, seen: Csr, n: int, penalty: Array) -> pd.DataFrame:
         """One list, as a frame ``target, score, rank``."""

@@ -12,8 +12,9 @@ import numpy as np
 from .bits import prefetch
 from .csr import Csr, entries, search
 from .jit import Array, kernel
-from .products import PANEL, row_times_panel, store4
-from .simd import LANES, aligned_empty, fma, padded, splat, store, transpose_tile
+from .products import PANEL, mirror_upper, row_times_panel, store4
+from .simd import LANES, aligned_empty, aligned_zeros, fma, padded, splat, store, transpose_tile
+from .threads import spread
 
 Block = Array | Csr
 
@@ -136,6 +137,17 @@ class Product:
         """The head's entries by row, with empty rows up to a whole vector."""
         head = self.by_column.take_rows(np.flatnonzero(self.slots >= 0))
         return head._replace(n_columns=padded(self.n_others)).transposed()
+
+    def square(self, rows: Csr) -> Array:
+        """All products among the fixed matrix's own ``rows``, padded, for half the work. Blocks must be dense."""
+        matrix = aligned_zeros(padded(self.n_others), padded(self.n_others))
+
+        def fill_upper(start: int, stop: int) -> None:
+            matrix[start:stop, start:] = self(rows.slice_rows(start, stop), start)[:, start:]  # type: ignore[call-overload]
+
+        spread(fill_upper, self.n_others, self.block_size)
+        mirror_upper(matrix)
+        return matrix
 
     def __call__(self, queries: Csr, first: int = 0) -> Block:
         """The products of the queries with every row. A dense block skips those before ``first``."""

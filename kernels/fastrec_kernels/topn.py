@@ -12,7 +12,7 @@ from .bits import bits_to_float, count_bits, float_to_bits, lowest_bit
 from .csr import Csr, entries
 from .jit import Array, kernel
 from .products import PANEL, load4, multiply_panel
-from .simd import LANES, aligned_zeros, highest, lanes_above, load, lowest, maximum, minimum, splat, store
+from .simd import LANES, aligned_zeros, highest, lanes_above, load, lowest, maximum, minimum, splat, store, where_above
 
 _TILE = 4096
 _BATCH = 16
@@ -133,7 +133,7 @@ def _first_floor(tile: Array, length: int, n: int, maxima: Array) -> np.float32:
         for column in range(group, length, n_groups):
             best = maximum(best, load(tile, column))
         store(maxima, group, best)
-        top, bottom = maximum(top, best), minimum(bottom, best)
+        top, bottom = maximum(top, best), minimum(bottom, where_above(best, splat(_BARRED), best, bottom))
     floor, low, high = _BARRED, lowest(bottom), highest(top)
     for _ in range(_BISECTIONS):
         middle = np.float32(0.5) * (low + high)

@@ -25,6 +25,7 @@ def test_every_route_gives_the_same_bits(shape):
     together = product(rows)[:, :n]
     np.testing.assert_allclose(together, np.nan_to_num(matrix) @ np.nan_to_num(matrix).T, rtol=1e-5)
     assert np.array_equal(together, np.vstack([product(rows.slice_rows(u, u + 1))[:, :n] for u in range(n)]))
+    assert np.array_equal(together, product.square(rows)[:n, :n])
     product.is_sparse = True
     assert np.array_equal(together, product(rows).to_dense())
 
@@ -40,7 +41,7 @@ def test_euclidean_matrix(shape, whole):
 
 
 @pytest.mark.parametrize("metric", ["cosine", "pearson", "jaccard"])
-@pytest.mark.parametrize("shape", [(0, 90, 40, 0.5), (1, 150, 400, 0.001), (2, 3, 3, 0.5)])
+@pytest.mark.parametrize("shape", [(0, 90, 40, 0.5), (1, 150, 400, 0.001), (3, 200, 30, 0.5), (2, 3, 3, 0.5)])
 def test_nearest_neighbors(metric, shape):
     matrix = dense.random_ratings(*shape, whole=False)
     exact, graph = dense.similarity(matrix, metric), fr.nearest_neighbors(ratings_of(matrix), 5, metric).toarray()
