@@ -75,7 +75,8 @@ def main(out: Path, tiny: bool) -> None:
     work, rows = workloads.load(workloads.TINY if tiny else workloads.real_or_synthetic("ml-1m")), []
     with threads.limit(1), threads.blas_limit(1):
         for name, (measure, unit, ceiling) in KERNELS.items():
-            reached, possible = measure(work.ratings)
+            # On a shared machine, the best of several turns is the only steady figure.
+            reached, possible = np.max([measure(work.ratings) for _ in range(1 if tiny else 5)], axis=0)
             rows.append([name, f"{reached / 1e6:,.0f} million {unit}", ceiling, f"{reached / possible:.0%}"])
     table = report.markdown(pd.DataFrame(rows, columns=["kernel", "each second", "ceiling", "reached"]))
     report.write_section(
