@@ -215,8 +215,8 @@ def _parse(data: Any, layout: _Layout, wanted: list[int]) -> pa.Table:
         data = re.sub(rb'("[^"\n]*")|^ +| +(?=[ \r\n]|\Z)', rb"\1", data.to_pybytes(), flags=re.MULTILINE)
     elif separator == "::":
         # Of three colons before a last field of digits, the first ends the text before them.
-        data = re.sub(rb"(?m):::(?=\d+\r?$)", b":\x1f", data.to_pybytes()).replace(b"::", b"\x1f")
-        separator, quote = _UNIT_SEPARATOR, ""
+        separator, quote, mark = _UNIT_SEPARATOR, "", _UNIT_SEPARATOR.encode()
+        data = re.sub(rb"(?m):::(?=\d+\r?$)", b":" + mark, data.to_pybytes()).replace(b"::", mark)
     ragged: list[str] = []
 
     def on_ragged_row(row: Any) -> str:
