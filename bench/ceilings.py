@@ -11,11 +11,11 @@ import pandas as pd
 
 import fastrec as fr
 from bench import report, workloads
-from fastrec_kernels import threads
-from fastrec_kernels.cooccurrence import Product
-from fastrec_kernels.csr import as_rows, count_keys
-from fastrec_kernels.products import PANEL, sparse_times_dense
-from fastrec_kernels.simd import aligned_zeros
+from fastrec_kernels.runtime import threads
+from fastrec_kernels.runtime.simd import aligned_zeros
+from fastrec_kernels.similarity.cooccurrence import Product
+from fastrec_kernels.sparse.csr import as_rows, count_keys
+from fastrec_kernels.sparse.products import PANEL, sparse_times_dense
 
 
 def _seconds(call: Callable[[], Any]) -> float:

@@ -14,8 +14,8 @@ def hardware() -> str:
     import numba
     import numpy
 
-    from fastrec_kernels.simd import WIDE_REGISTERS
-    from fastrec_kernels.threads import available
+    from fastrec_kernels.runtime.simd import WIDE_REGISTERS
+    from fastrec_kernels.runtime.threads import available
 
     cpu = cpuinfo.get_cpu_info()
     return (

@@ -12,7 +12,7 @@ from bench import report, workloads
 from fastrec import plots
 from fastrec.cli.inputs import load_data, make_model
 from fastrec.evaluation.scale import exponents, sweep
-from fastrec_kernels.threads import available
+from fastrec_kernels.runtime.threads import available
 
 SETS = ("ml-100k", "ml-1m", "ml-10m", "ml-32m")
 SPECS = (*(name.lower() for name in fr.MODELS), "published:K-LFM")

@@ -10,7 +10,7 @@ import fastrec as fr
 from bench import peers
 from bench.race import Entrant, Race, peer, slow
 from bench.workloads import Workload
-from fastrec_kernels.threads import available
+from fastrec_kernels.runtime.threads import available
 
 
 def _first_users(work: Workload, n_users: int) -> scipy.sparse.csr_matrix:

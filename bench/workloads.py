@@ -10,7 +10,7 @@ import pandas as pd
 
 import fastrec as fr
 from fastrec.cli.inputs import load_data
-from fastrec.data.download import find_local
+from fastrec.io.download import find_local
 
 TINY = "synthetic:120x80x3000"
 

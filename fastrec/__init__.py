@@ -6,19 +6,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fastrec import datasets as datasets
     from fastrec import split as split
+    from fastrec.core.estimator import fitted as fitted
+    from fastrec.core.model import Model as Model
+    from fastrec.core.tag_model import TagModel as TagModel
     from fastrec.data.baskets import Baskets as Baskets
     from fastrec.data.ratings import Ratings as Ratings
-    from fastrec.data.readers import read_attributes as read_attributes
-    from fastrec.data.readers import read_ratings as read_ratings
-    from fastrec.data.tag_files import read_baskets as read_baskets
-    from fastrec.data.tag_files import read_tags as read_tags
     from fastrec.data.tags import Tags as Tags
-    from fastrec.data.writers import write_table as write_table
     from fastrec.evaluation.compare import compare as compare
     from fastrec.evaluation.metrics import evaluate as evaluate
     from fastrec.evaluation.scale import scale as scale
     from fastrec.evaluation.significance import significance as significance
     from fastrec.evaluation.tune import tune as tune
+    from fastrec.io.readers import read_attributes as read_attributes
+    from fastrec.io.readers import read_ratings as read_ratings
+    from fastrec.io.tag_files import read_baskets as read_baskets
+    from fastrec.io.tag_files import read_tags as read_tags
+    from fastrec.io.writers import write_table as write_table
     from fastrec.mining.clustering import kmeans as kmeans
     from fastrec.mining.communities import link_communities as link_communities
     from fastrec.mining.itemsets import association_rules as association_rules
@@ -27,39 +30,36 @@ if TYPE_CHECKING:
     from fastrec.mining.pairwise import pairwise_euclidean as pairwise_euclidean
     from fastrec.mining.profiles import genre_profiles as genre_profiles
     from fastrec.mining.similarity import PairStats as PairStats
-    from fastrec.models.als import ALS as ALS
-    from fastrec.models.atrecom import ATRecom as ATRecom
-    from fastrec.models.base import Model as Model
     from fastrec.models.baselines import Bias as Bias
     from fastrec.models.baselines import Popular as Popular
-    from fastrec.models.bcf import BCF as BCF
     from fastrec.models.catalog import load as load
     from fastrec.models.catalog import published as published
-    from fastrec.models.category_cf import CategoryCF as CategoryCF
-    from fastrec.models.cluc_cf import CluCCF as CluCCF
-    from fastrec.models.ease import EASE as EASE
-    from fastrec.models.estimator import fitted as fitted
-    from fastrec.models.item_knn import ItemKNN as ItemKNN
-    from fastrec.models.klfm import KLFM as KLFM
-    from fastrec.models.kmeans_cf import KMeansCF as KMeansCF
-    from fastrec.models.lfm import LFM as LFM
-    from fastrec.models.popular_tags import PopularTags as PopularTags
-    from fastrec.models.random_walk_cf import RandomWalkCF as RandomWalkCF
-    from fastrec.models.tag_base import TagModel as TagModel
-    from fastrec.models.tag_graphs import HeatDiffusion as HeatDiffusion
-    from fastrec.models.tag_graphs import KatzBM25 as KatzBM25
-    from fastrec.models.tag_graphs import TagNetworkDiffusion as TagNetworkDiffusion
-    from fastrec.models.user_knn import UserKNN as UserKNN
+    from fastrec.models.factor.als import ALS as ALS
+    from fastrec.models.factor.klfm import KLFM as KLFM
+    from fastrec.models.factor.lfm import LFM as LFM
+    from fastrec.models.item.ease import EASE as EASE
+    from fastrec.models.item.item_knn import ItemKNN as ItemKNN
+    from fastrec.models.neighbor.bcf import BCF as BCF
+    from fastrec.models.neighbor.category_cf import CategoryCF as CategoryCF
+    from fastrec.models.neighbor.cluc_cf import CluCCF as CluCCF
+    from fastrec.models.neighbor.kmeans_cf import KMeansCF as KMeansCF
+    from fastrec.models.neighbor.random_walk_cf import RandomWalkCF as RandomWalkCF
+    from fastrec.models.neighbor.user_knn import UserKNN as UserKNN
+    from fastrec.models.tags.atrecom import ATRecom as ATRecom
+    from fastrec.models.tags.popular_tags import PopularTags as PopularTags
+    from fastrec.models.tags.tag_graphs import HeatDiffusion as HeatDiffusion
+    from fastrec.models.tags.tag_graphs import KatzBM25 as KatzBM25
+    from fastrec.models.tags.tag_graphs import TagNetworkDiffusion as TagNetworkDiffusion
 
 __version__ = "0.1.0"
 
 _EXPORTS = {
     "data.baskets": ["Baskets"],
     "data.ratings": ["Ratings"],
-    "data.readers": ["read_attributes", "read_ratings"],
-    "data.tag_files": ["read_baskets", "read_tags"],
+    "io.readers": ["read_attributes", "read_ratings"],
+    "io.tag_files": ["read_baskets", "read_tags"],
     "data.tags": ["Tags"],
-    "data.writers": ["write_table"],
+    "io.writers": ["write_table"],
     "evaluation.compare": ["compare"],
     "evaluation.metrics": ["evaluate"],
     "evaluation.scale": ["scale"],
@@ -71,25 +71,25 @@ _EXPORTS = {
     "mining.pairwise": ["nearest_neighbors", "pairwise_euclidean"],
     "mining.profiles": ["genre_profiles"],
     "mining.similarity": ["PairStats"],
-    "models.als": ["ALS"],
-    "models.atrecom": ["ATRecom"],
-    "models.base": ["Model"],
+    "models.factor.als": ["ALS"],
+    "models.tags.atrecom": ["ATRecom"],
+    "core.model": ["Model"],
     "models.baselines": ["Bias", "Popular"],
-    "models.bcf": ["BCF"],
+    "models.neighbor.bcf": ["BCF"],
     "models.catalog": ["load", "published"],
-    "models.category_cf": ["CategoryCF"],
-    "models.cluc_cf": ["CluCCF"],
-    "models.ease": ["EASE"],
-    "models.estimator": ["fitted"],
-    "models.item_knn": ["ItemKNN"],
-    "models.klfm": ["KLFM"],
-    "models.kmeans_cf": ["KMeansCF"],
-    "models.lfm": ["LFM"],
-    "models.popular_tags": ["PopularTags"],
-    "models.random_walk_cf": ["RandomWalkCF"],
-    "models.tag_base": ["TagModel"],
-    "models.tag_graphs": ["HeatDiffusion", "KatzBM25", "TagNetworkDiffusion"],
-    "models.user_knn": ["UserKNN"],
+    "models.neighbor.category_cf": ["CategoryCF"],
+    "models.neighbor.cluc_cf": ["CluCCF"],
+    "models.item.ease": ["EASE"],
+    "core.estimator": ["fitted"],
+    "models.item.item_knn": ["ItemKNN"],
+    "models.factor.klfm": ["KLFM"],
+    "models.neighbor.kmeans_cf": ["KMeansCF"],
+    "models.factor.lfm": ["LFM"],
+    "models.tags.popular_tags": ["PopularTags"],
+    "models.neighbor.random_walk_cf": ["RandomWalkCF"],
+    "core.tag_model": ["TagModel"],
+    "models.tags.tag_graphs": ["HeatDiffusion", "KatzBM25", "TagNetworkDiffusion"],
+    "models.neighbor.user_knn": ["UserKNN"],
 }
 MODELS = (
     *("Popular", "Bias", "LFM", "KLFM", "ALS", "EASE", "ItemKNN"),

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from fastrec._runtime import progress
-from fastrec_kernels import threads
+from fastrec_kernels.runtime import threads
 
 
 class _Parcel:

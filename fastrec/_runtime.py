@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from fastrec_kernels.jit import someone_is_watching
+from fastrec_kernels.runtime.jit import someone_is_watching
 
 _ALWAYS_FITS = 2**27
 

@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 
 from fastrec._checks import checked, unknown_name
-from fastrec.data.delimited import TextOptions
-from fastrec.data.download import ARCHIVES, locate
 from fastrec.data.ratings import Ratings
-from fastrec.data.readers import read_ratings, read_table, reading
 from fastrec.data.synthetic import synthetic, synthetic_tags
-from fastrec.data.tag_files import read_tags
 from fastrec.data.tags import Tags
+from fastrec.io.delimited import TextOptions
+from fastrec.io.download import ARCHIVES, locate
+from fastrec.io.readers import read_ratings, read_table, reading
+from fastrec.io.tag_files import read_tags
 
 __all__ = ["NAMES", "load", "load_splits", "load_tags", "synthetic", "synthetic_tags"]
 

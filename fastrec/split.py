@@ -12,8 +12,8 @@ from fastrec._checks import Between, Count, Fraction, Seed, checked
 from fastrec.data.interactions import Interactions, choose
 from fastrec.data.ratings import Ratings
 from fastrec.data.times import is_before
-from fastrec_kernels.csr import group
-from fastrec_kernels.jit import Array
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import group
 
 __all__ = ["by_time", "cold_users", "kfold", "leave_last", "per_user", "random"]
 

@@ -3,7 +3,7 @@ from hypothesis import settings
 
 import fastrec as fr
 from bench.workloads import extra_file
-from fastrec.data.download import find_local
+from fastrec.io.download import find_local
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

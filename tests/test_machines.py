@@ -14,7 +14,7 @@ import pytest
 
 import fastrec as fr
 import fastrec_kernels
-from fastrec_kernels import threads
+from fastrec_kernels.runtime import threads
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
 

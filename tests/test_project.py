@@ -13,7 +13,7 @@ import fastrec as fr
 from fastrec.cli import main
 
 ROOT = Path(__file__).parent.parent
-LAYERS = ["data", "datasets", "split", "mining", "models", "evaluation", "cli"]
+LAYERS = ["data", "io", "datasets", "split", "core", "mining", "models", "evaluation", "cli"]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -25,7 +25,7 @@ def refuse_overwriting_input(context: click.Context, path: Path) -> None:
 def check_outputs(output: Path | None, plot: Path | None = None) -> None:
     """Fail before the work, not after it."""
     if output:
-        from fastrec.data.writers import check_destination
+        from fastrec.io.writers import check_destination
 
         refuse_overwriting_input(click.get_current_context(), output)
         check_destination(output)

@@ -28,7 +28,7 @@ def command(
         raise click.UsageError("Give either DATA with the pairs, or both --user and --item")
     import pandas as pd
 
-    from fastrec.data.readers import read_pairs
+    from fastrec.io.readers import read_pairs
 
     check_outputs(output)
     model = fr.load(model_file)

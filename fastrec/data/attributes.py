@@ -13,7 +13,7 @@ import pandas as pd
 
 from fastrec._checks import unknown_name
 from fastrec._runtime import require_memory
-from fastrec_kernels.jit import Array
+from fastrec_kernels.runtime.jit import Array
 
 _MAX_LEAVES = 100
 _N_BANDS = 7

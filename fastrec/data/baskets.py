@@ -15,8 +15,8 @@ from fastrec.data.columns import as_frame
 from fastrec.data.ids import Ids
 from fastrec.data.interactions import MAX_ROWS, Interactions
 from fastrec.data.ratings import Ratings, is_sparse
-from fastrec_kernels.csr import Csr, empty_csr, offsets
-from fastrec_kernels.jit import Array
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import Csr, empty_csr, offsets
 
 
 class Baskets:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastrec_kernels import integers
-from fastrec_kernels.csr import take
-from fastrec_kernels.jit import Array
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse import integers
+from fastrec_kernels.sparse.csr import take
 
 _EXACT_FLOATS = 2**53
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 from fastrec._checks import Count, Fraction, Seed, checked
 from fastrec.data.ids import Ids
-from fastrec_kernels.csr import Csr
-from fastrec_kernels.jit import Array
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import Csr
 
 MAX_ROWS = 2**31 - 1
 

@@ -13,8 +13,8 @@ from fastrec.data.columns import Column, as_frame, find_column, pick_columns
 from fastrec.data.ids import Ids
 from fastrec.data.interactions import MAX_ROWS, Interactions
 from fastrec.data.times import as_times
-from fastrec_kernels.csr import Csr, sort_pairs, take, writable
-from fastrec_kernels.jit import Array
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import Csr, sort_pairs, take, writable
 
 if TYPE_CHECKING:
     import scipy.sparse

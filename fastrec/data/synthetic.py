@@ -11,12 +11,12 @@ from fastrec.data.ids import Ids
 from fastrec.data.interactions import MAX_ROWS
 from fastrec.data.ratings import Ratings
 from fastrec.data.tags import Tags
-from fastrec_kernels.csr import Csr, offsets, transpose
-from fastrec_kernels.jit import Array
-from fastrec_kernels.products import pair_dots
-from fastrec_kernels.simd import pad_rows
-from fastrec_kernels.synthetic import draw_items
-from fastrec_kernels.threads import spread
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.runtime.simd import pad_rows
+from fastrec_kernels.runtime.threads import spread
+from fastrec_kernels.sparse.csr import Csr, offsets, transpose
+from fastrec_kernels.sparse.products import pair_dots
+from fastrec_kernels.sparse.synthetic import draw_items
 
 SHAPES = {
     "ml-100k": (943, 1_682, 100_000),

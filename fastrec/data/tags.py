@@ -14,9 +14,9 @@ from fastrec.data.columns import Column, pick_columns
 from fastrec.data.ids import Ids
 from fastrec.data.interactions import Interactions
 from fastrec.data.times import as_times, to_seconds
-from fastrec_kernels.csr import Csr, count_pairs, group, sort_pairs, stretches
-from fastrec_kernels.jit import Array
-from fastrec_kernels.windows import sliding_windows
+from fastrec_kernels.itemsets.windows import sliding_windows
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import Csr, count_pairs, group, sort_pairs, stretches
 
 _MAX_OVERLAP = 1000
 _DAY = 86_400

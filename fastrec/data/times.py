@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from fastrec_kernels.jit import Array
+from fastrec_kernels.runtime.jit import Array
 
 # No clock in seconds reaches this before the year 5000, and every clock in milliseconds passed it in 1973.
 _LARGEST_SECONDS = 1e11

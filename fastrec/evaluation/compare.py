@@ -9,9 +9,9 @@ import pandas as pd
 from fastrec import split
 from fastrec._checks import Jobs, Seed, checked
 from fastrec._cluster import run_jobs
+from fastrec.core.ranker import Ranker
 from fastrec.evaluation.metrics import evaluate
-from fastrec.models.ranker import Ranker
-from fastrec_kernels.jit import timed
+from fastrec_kernels.runtime.jit import timed
 
 
 class _Folds:

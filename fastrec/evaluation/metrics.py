@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from fastrec._checks import Count, check, unknown_name
+from fastrec.core.model import Model
+from fastrec.core.ranker import Ranker
+from fastrec.core.tag_model import TagModel
 from fastrec.data.ratings import Ratings
-from fastrec.models.base import Model
-from fastrec.models.ranker import Ranker
-from fastrec.models.tag_base import TagModel
-from fastrec_kernels.csr import Csr, take
-from fastrec_kernels.jit import Array
-from fastrec_kernels.metrics import tally_hits
-from fastrec_kernels.topn import Ranking
+from fastrec_kernels.ranking.metrics import tally_hits
+from fastrec_kernels.ranking.topn import Ranking
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import Csr, take
 
 ERRORS = ("rmse", "mae")
 RANKING = ("precision", "recall", "ndcg", "map", "coverage")

@@ -22,7 +22,7 @@ from fastrec._checks import Count, Positive, Share, check, checked
 from fastrec._files import PathLike, replacing, require_writable
 from fastrec._runtime import free_memory, progress
 from fastrec.evaluation.compare import named_models
-from fastrec_kernels.threads import available
+from fastrec_kernels.runtime.threads import available
 
 MEASURES = ("fit_seconds", "recommend_seconds", "peak_gb")
 _COLUMNS = ("model", "data", "threads", "ratings", "users", "items", "co_rating_pairs", *MEASURES, "status", "note")

@@ -8,7 +8,7 @@ from typing import Any
 
 import fastrec as fr
 from fastrec._files import replacing
-from fastrec_kernels.jit import timed
+from fastrec_kernels.runtime.jit import timed
 
 
 def _with_profiles(model: Any, data: Any) -> tuple[Any, str]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fastrec._checks import Between, Fraction, Seed, checked, unknown_name
 from fastrec.evaluation.metrics import check_metrics
-from fastrec_kernels.jit import Array
+from fastrec_kernels.runtime.jit import Array
 
 
 def _holm(p_values: Array) -> Array:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from fastrec._checks import checked
+from fastrec.core.ranker import Ranker
 from fastrec.evaluation.compare import compare
 from fastrec.evaluation.metrics import ERRORS, check_metrics
-from fastrec.models.ranker import Ranker
 
 _MAX_CANDIDATES = 10_000
 

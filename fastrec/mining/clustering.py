@@ -7,9 +7,9 @@ import numpy as np
 from fastrec._checks import Count, NonNegative, Seed, Threads, checked
 from fastrec._runtime import require_memory
 from fastrec.mining.rows import dense_matrix, is_dense, sparse_rows
-from fastrec_kernels import threads
-from fastrec_kernels.csr import as_rows
-from fastrec_kernels.kmeans import Clusters, lloyd, plus_plus
+from fastrec_kernels.runtime import threads
+from fastrec_kernels.similarity.kmeans import Clusters, lloyd, plus_plus
+from fastrec_kernels.sparse.csr import as_rows
 
 
 @checked

@@ -13,10 +13,11 @@ from fastrec._files import PathLike
 from fastrec._runtime import progress, require_memory
 from fastrec.data.ratings import Ratings
 from fastrec.mining import profiles
-from fastrec_kernels import dendrogram, threads
-from fastrec_kernels.csr import Csr, count_pairs
-from fastrec_kernels.jit import Array
-from fastrec_kernels.linkage import spanning_forest
+from fastrec_kernels.linkage import dendrogram
+from fastrec_kernels.linkage.spanning import spanning_forest
+from fastrec_kernels.runtime import threads
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import Csr, count_pairs
 
 MAX_DEGREE = 2**24  # overlaps are counted in float32
 _BYTES_PER_EDGE = 170

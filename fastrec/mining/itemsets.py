@@ -11,9 +11,10 @@ import pandas as pd
 from fastrec._checks import Between, Count, Share, Threads, checked
 from fastrec._runtime import require_memory
 from fastrec.data.baskets import Baskets
-from fastrec_kernels import fpgrowth, rules, threads
-from fastrec_kernels.csr import Csr
-from fastrec_kernels.jit import Array
+from fastrec_kernels.itemsets import fpgrowth, rules
+from fastrec_kernels.runtime import threads
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import Csr
 
 Budget = Annotated[int, Between(1, 2**31 - 1)]
 DEFAULT_BUDGET = 50_000_000

@@ -10,11 +10,11 @@ from fastrec._runtime import progress, require_memory
 from fastrec.data.ratings import to_scipy
 from fastrec.mining.rows import sparse_rows
 from fastrec.mining.similarity import Measure, Similarity, as_graph, strongest
-from fastrec_kernels import threads
-from fastrec_kernels.csr import Csr, stack
-from fastrec_kernels.distances import Distances, full_matrix
-from fastrec_kernels.jit import Array
-from fastrec_kernels.topn import no_penalty, only_themselves, top_n
+from fastrec_kernels.ranking.topn import no_penalty, only_themselves, top_n
+from fastrec_kernels.runtime import threads
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.similarity.distances import Distances, full_matrix
+from fastrec_kernels.sparse.csr import Csr, stack
 
 if TYPE_CHECKING:
     import scipy.sparse

@@ -7,10 +7,10 @@ import pandas as pd
 
 from fastrec.data import attributes
 from fastrec.data.ratings import Ratings
-from fastrec_kernels.csr import Csr
-from fastrec_kernels.jit import Array
-from fastrec_kernels.products import sparse_times_dense
-from fastrec_kernels.simd import pad_rows
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.runtime.simd import pad_rows
+from fastrec_kernels.sparse.csr import Csr
+from fastrec_kernels.sparse.products import sparse_times_dense
 
 LIKES = "likes"
 _LIKE_RATIO, _MIN_LIKED_ITEMS = 1.25, 2

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from fastrec.data.ratings import MAX_RATING, Ratings, is_sparse
-from fastrec_kernels.csr import Csr, as_rows, empty_csr, writable
-from fastrec_kernels.jit import Array
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import Csr, as_rows, empty_csr, writable
 
 
 def is_dense(X: Any) -> bool:

@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastrec_kernels.cooccurrence import Block, Product
-from fastrec_kernels.csr import Csr, as_rows, empty_csr, offsets
-from fastrec_kernels.distances import Distances
-from fastrec_kernels.jit import Array
-from fastrec_kernels.topn import Filters, Ranking, no_penalty, only_positive, top_n
+from fastrec_kernels.ranking.topn import Filters, Ranking, no_penalty, only_positive, top_n
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.similarity.cooccurrence import Block, Product
+from fastrec_kernels.similarity.distances import Distances
+from fastrec_kernels.sparse.csr import Csr, as_rows, empty_csr, offsets
 
 _TINY = np.float32(1e-30)
 _ROWS_FOR_A_SQUARE = range(128, 8193)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastrec_kernels.csr import Csr
-from fastrec_kernels.jit import Array
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import Csr
 
 
 def typical_degree(degrees: Array) -> float:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from fastrec.core.model import Model
+from fastrec.core.ranker import Part
 from fastrec.data.ratings import Ratings
-from fastrec.models.base import Model
-from fastrec.models.ranker import Part
-from fastrec_kernels.csr import Csr
-from fastrec_kernels.jit import Array
-from fastrec_kernels.products import pack_panels
-from fastrec_kernels.topn import Factors, Scores
+from fastrec_kernels.ranking.topn import Factors, Scores
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import Csr
+from fastrec_kernels.sparse.products import pack_panels
 
 
 class Popular(Model):

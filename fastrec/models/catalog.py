@@ -5,8 +5,8 @@ from typing import Any
 import fastrec
 from fastrec._checks import unknown_name
 from fastrec._files import PathLike
+from fastrec.core import storage
 from fastrec.data.ratings import Ratings
-from fastrec.models import storage
 
 _EASE_IS_CHEAP_UP_TO = 5000  # items: a second to fit, and a file of 100 MB
 

@@ -9,7 +9,7 @@ from distributed import Client, LocalCluster
 
 import fastrec as fr
 from fastrec.cli import main
-from fastrec_kernels import threads
+from fastrec_kernels.runtime import threads
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,1 @@
+"""Models that score an item by the items that a user has."""

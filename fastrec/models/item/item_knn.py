@@ -1,0 +1,71 @@
+"""Item-based collaborative filtering for top-N lists."""
+
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from fastrec._checks import Count
+from fastrec.core.estimator import fitted
+from fastrec.core.model import Model
+from fastrec.core.ranker import Part
+from fastrec.data.ratings import Ratings
+from fastrec.mining.pairwise import similarity_graph
+from fastrec.mining.similarity import Measure, Similarity
+from fastrec.mining.weighting import bm25
+from fastrec_kernels.ranking.topn import Scores, only_positive
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.similarity.cooccurrence import Product
+from fastrec_kernels.sparse.csr import Csr
+
+
+class ItemKNN(Model):
+    """score(u, i) = Σ s(i, j) over the user's items j among i's ``n_neighbors`` best (Deshpande and Karypis, 2004).
+
+    Every rating counts as 1. ``similarity`` is a name, a function of ``PairStats``, or ``"bm25"``: the dot
+    product under BM25 weights. ``neighbors_`` holds the graph. Fitting takes O(Σ user degree²) time, and
+    memory is O(ratings + items × neighbours).
+
+    >>> import fastrec as fr
+    >>> baskets = {"user": [1, 1, 2, 2, 3], "item": ["tea", "jam", "tea", "jam", "gin"]}
+    >>> fr.ItemKNN().fit(baskets).similar_items("tea")["similar"].tolist()
+    ['jam']
+    """
+
+    n_neighbors: Count = 200
+    similarity: Measure | Literal["bm25"] = "cosine"
+
+    neighbors_: Csr = fitted("csr", "items", "items")
+
+    def _fit(self, ratings: Ratings) -> None:
+        by_user = ratings.matrix.with_ones()
+        by_item = by_user.transposed()
+        if self.similarity == "pearson":
+            raise ValueError("ItemKNN counts every rating as 1, which leaves nothing for similarity='pearson'")
+        if self.similarity == "bm25":
+            similarity = Similarity(bm25(by_item), "dot")
+        else:
+            similarity = Similarity(by_item, self.similarity, by_user)
+        self.neighbors_ = similarity_graph(similarity, self.n_neighbors)
+
+    @cached_property
+    def _product(self) -> Product:
+        return Product(self.neighbors_.transposed(), self.ratings_)
+
+    @property
+    def _block_size(self) -> int:
+        return self._product.block_size
+
+    def _score_users(self, users: Array) -> Scores:
+        return self._score_history(self.ratings_.take_rows(users), None)
+
+    def _score_history(self, history: Csr, attributes: Any) -> Scores:
+        return self._votes(self._product(history.with_ones()))
+
+    def _score_similar(self, items: Array) -> Scores:
+        return only_positive(self.neighbors_.take_rows(items))
+
+    def _explain(self, user: int, item: int) -> list[Part]:
+        neighbors, weights = self.neighbors_.row(item)
+        has = np.isin(neighbors, self.ratings_.row(user)[0])
+        return [Part("rated item", weights[has], self.item_ids_.values[neighbors[has]].tolist())]

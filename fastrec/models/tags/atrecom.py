@@ -1,0 +1,175 @@
+"""ATRecom: tag recommendation by association rules over time windows."""
+
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from fastrec._checks import Count, NonNegative, Share
+from fastrec.core.estimator import fitted
+from fastrec.core.tag_model import Posts, TagModel
+from fastrec.data.baskets import Baskets
+from fastrec.data.tags import Tags, duration_seconds
+from fastrec.mining.itemsets import association_rules, frequent_itemsets, rules_frame
+from fastrec.mining.similarity import as_dense
+from fastrec_kernels.itemsets import rules
+from fastrec_kernels.ranking.topn import Scores, only_positive
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.similarity.cooccurrence import Product
+from fastrec_kernels.sparse.csr import Csr, group, places_of
+
+_MAX_FREQUENT_TAGS = 3000  # so that pairs stay far below the mining budget, whatever the data
+_CONFIDENCE_PRIOR, _ITEM_PRIOR = 10.0, 5.0  # shares from few baskets or assignments shrink
+# For a post: the weights of the user's own tags and of the item's, against 1 for rules from the tags so far.
+_OWN_TAGS, _ITEM_TAGS, _RULES_FROM_CONTEXT = 1.0, 0.7, 0.1
+
+
+class ATRecom(TagModel):
+    """Rules X → Y among the tags that a user gives within one time window (Chen and Wang, 2018).
+
+    Windows of length ``window`` begin every ``step``; with ``window=None``, or without times, a basket is a
+    post. FP-growth finds the sets of up to ``max_len`` tags in ``min_count`` baskets (None chooses it from
+    the data) of at least ``min_users`` users. A rule fires if X lies within the user's tags.
+
+    With ``combine="sum"`` a tag scores the sum of its rules' shrunk confidences, each weighted by the share
+    of the user's assignments that X has, plus ``item_weight`` × its share on the user's items. Popular tags
+    fill short lists. With ``"best"``, as published, it scores its highest confidence, with ties by support.
+    ``rules_`` is the frame of rules. Time is O(pairs of tags within baskets).
+
+    >>> import fastrec as fr
+    >>> list(fr.ATRecom().fit(fr.datasets.synthetic_tags()).recommend(1, n=3))
+    ['user', 'tag', 'score', 'rank']
+    """
+
+    window: str | None = "50D"
+    step: str | None = None
+    min_count: Count | None = None
+    max_len: Count | None = 2
+    min_confidence: Share = 0.0
+    max_consequent: Count | None = 1
+    min_users: Count = 3
+    combine: Literal["sum", "best"] = "sum"
+    item_weight: NonNegative = 6.0
+
+    min_count_: int = fitted("int64")
+    n_baskets_: int = fitted("int64")
+    sides_: Csr = fitted("csr", "sides", "tags")
+    side_counts_: Array = fitted("int32", "sides")
+    rule_sides_: Array = fitted("int32", "rules", 2, indexes="sides")
+    rule_counts_: Array = fitted("int32", "rules")
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        for name in ("window", "step"):
+            if getattr(self, name) is not None:
+                duration_seconds(name, getattr(self, name))
+
+    def _fit(self, tags: Tags) -> None:
+        baskets, owners = tags.owned_baskets(*((None, None) if tags.times is None else (self.window, self.step)))
+        self.min_count_, self.n_baskets_ = self.min_count or _choose_count(baskets), len(baskets)
+        itemsets = frequent_itemsets(baskets, min_count=self.min_count_, max_len=self.max_len)
+        found = association_rules(itemsets, min_confidence=self.min_confidence, max_consequent=self.max_consequent)
+        if self.min_users > 1:
+            is_shared = rules.have_owners(
+                itemsets.members(np.arange(len(itemsets))), baskets.by_item, owners, self.min_users
+            )
+            found = type(found)(itemsets, found.triples[is_shared[found.triples[:, 0]]])
+        self.sides_, self.side_counts_, table = found.compact()
+        self.rule_sides_, self.rule_counts_ = table[:, :2].copy(), table[:, 2].copy()
+
+    def _check_state(self) -> None:
+        if not self.sides_.degrees.all() or self.side_counts_.min(initial=1) < 1 or self.n_baskets_ < 1:
+            raise ValueError("a rule has an empty side")
+
+    def _frame(self, chosen: Any) -> pd.DataFrame:
+        table = np.c_[self.rule_sides_[chosen], self.rule_counts_[chosen]]
+        return rules_frame(self.sides_, self.side_counts_, table, self.tag_ids_.values, self.n_baskets_)
+
+    @property
+    def rules_(self) -> pd.DataFrame:
+        """Columns ``antecedent, consequent, support, confidence, lift``, surest first."""
+        return self._frame(slice(None)).reset_index(drop=True)
+
+    @cached_property
+    def _first_tags(self) -> Array:
+        return self.sides_.indices[self.sides_.indptr[:-1]]
+
+    @cached_property
+    def _scored_rules(self) -> tuple[Array, Array]:
+        """The rules with one consequent, and their scores. A longer consequent's confidence is never higher."""
+        chosen = np.flatnonzero(self.sides_.degrees[self.rule_sides_[:, 1]] == 1)
+        counts, bases = self.rule_counts_[chosen], self.side_counts_[self.rule_sides_[chosen, 0]]
+        if self.combine == "sum":
+            return chosen, (counts / (bases + _CONFIDENCE_PRIOR)).astype(np.float32)
+        # One float must order by confidence and then support, so ties are parted by its last bits.
+        keys, key_of = np.unique(counts / bases + 1j * counts, return_inverse=True)
+        steps = np.arange(len(keys), dtype=np.int32)
+        bits = np.maximum.accumulate(keys.real.astype(np.float32).view(np.int32) - steps) + steps
+        return chosen, bits.view(np.float32)[key_of]
+
+    @cached_property
+    def _matcher(self) -> rules.Matcher:
+        (chosen, scores), n_tags = self._scored_rules, len(self.tag_ids_)
+        antecedents, consequents = self.rule_sides_[chosen].T.copy()
+        indptr, order = group(antecedents, self.sides_.n_rows)
+        by_antecedent = Csr(indptr, self._first_tags[consequents[order]], scores[order], n_tags)
+        return rules.Matcher(places_of(self._first_tags, n_tags), self.sides_, by_antecedent)
+
+    def _fire(self, tags: Csr) -> Array:
+        scores = np.zeros((tags.n_rows, tags.n_columns), np.float32)
+        rules.fire(
+            self._matcher, tags.normalized(), self.combine == "best", np.zeros(tags.n_columns, np.float32), scores
+        )
+        return scores
+
+    @cached_property
+    def _through_items(self) -> Product:
+        return Product(self.item_tags_.normalized(_ITEM_PRIOR))
+
+    def _item_scores(self, users: Array) -> Array:
+        items = self.user_items_.take_rows(users).with_ones().normalized()
+        return as_dense(self._through_items(items.with_values(self.item_weight * items.values)), len(self.tag_ids_))
+
+    @property
+    def _block_size(self) -> int:
+        return 32
+
+    def _score_users(self, users: Array) -> Scores:
+        scores = self._fire(self.user_tags_.take_rows(users))
+        if self.item_weight:
+            scores += self._item_scores(users)
+        return self._votes(scores) if self.combine == "sum" else only_positive(scores)
+
+    def _score_posts(self, posts: Posts) -> Scores:
+        own, of_item = self._tags_of(posts)
+        if self.combine == "best":
+            return only_positive(self._fire(posts.tags if len(posts.tags.indices) else own))
+        scores = self._fire(posts.tags)
+        for counts, weight in ((own, _OWN_TAGS), (of_item, _ITEM_TAGS)):
+            scores += weight * (counts.normalized().to_dense() + _RULES_FROM_CONTEXT * self._fire(counts))
+        return self._votes(scores)
+
+    def _explain(self, user: int, tag: int) -> pd.DataFrame:
+        """The rules that fired. A row without an antecedent is the tag's share on the user's items."""
+        users, (chosen, scores) = np.array([user], np.int32), self._scored_rules
+        leads_here = self._first_tags[self.rule_sides_[chosen, 1]] == tag
+        chosen, scores = chosen[leads_here], scores[leads_here]
+        antecedents = self.sides_.take_rows(self.rule_sides_[chosen, 0])
+        shares = self.user_tags_.take_rows(users).normalized().to_dense()[0, antecedents.indices]
+        weights = np.minimum.reduceat(shares, antecedents.indptr[:-1])
+        chosen, scores, weights = chosen[weights > 0], scores[weights > 0], weights[weights > 0]
+        if self.combine == "best" and len(chosen):
+            weights = np.arange(len(chosen)) == scores.argmax()
+        frame = self._frame(chosen).assign(contribution=pd.Series(weights * scores, dtype=float))
+        if from_items := float(self._item_scores(users)[0, tag]):
+            name = tuple(self.tag_ids_.values[[tag]].tolist())
+            frame = pd.concat(
+                [frame, pd.DataFrame({"antecedent": [()], "consequent": [name], "contribution": from_items})]
+            )
+        return frame.sort_values("contribution", ascending=False, kind="stable", ignore_index=True)
+
+
+def _choose_count(baskets: Baskets) -> int:
+    counts = np.sort(baskets.by_item.degrees)[::-1]
+    return int(max(3, len(baskets) // 2000, counts[_MAX_FREQUENT_TAGS:].max(initial=0) + 1))

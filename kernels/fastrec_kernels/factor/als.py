@@ -1,0 +1,105 @@
+"""One half-step of implicit-feedback alternating least squares, by conjugate gradient."""
+
+import contextlib
+
+import numpy as np
+
+from ..runtime.jit import Array, kernel
+from ..runtime.simd import LANES, aligned_empty, fma, load, splat, store
+from ..runtime.threads import blas_limit, spread
+from ..sparse.csr import Csr, cut_by_work
+from ..sparse.products import dot
+
+_FLOATS_PER_PART = 2e7
+_BLAS_THREADS_FROM = 1 << 18  # multiply-adds; setting the limit takes longer than a smaller product
+
+
+@kernel(inline=True)
+def _add_scaled(weight: float, source: Array, at: int, target: Array, width: int) -> None:
+    for lane in range(0, width, LANES):
+        store(target, lane, fma(splat(weight), load(source, at + lane), load(target, lane)))
+
+
+@kernel(inline=True)
+def _add_four(weights: tuple, source: Array, starts: tuple, target: Array, width: int) -> None:
+    """Four rows at a time, so that the sums make a quarter of the trips to memory."""
+    for lane in range(0, width, LANES):
+        first = fma(
+            splat(weights[0]), load(source, starts[0] + lane), splat(weights[1]) * load(source, starts[1] + lane)
+        )
+        last = fma(
+            splat(weights[2]), load(source, starts[2] + lane), splat(weights[3]) * load(source, starts[3] + lane)
+        )
+        store(target, lane, load(target, lane) + (first + last))
+
+
+@kernel(inline=True)
+def _apply(
+    matrix: Csr, row: int, fixed: Array, gram: Array, vector: Array, goal: float, out: Array, width: int
+) -> None:
+    """out = gram @ vector + Σ ((c - 1) y · vector - goal c) y, over the row's confidences c and their rows y."""
+    for lane in range(0, width, LANES):
+        store(out, lane, splat(0))
+    for k in range(0, width, 4):
+        starts = k * width, (k + 1) * width, (k + 2) * width, (k + 3) * width
+        _add_four((vector[k], vector[k + 1], vector[k + 2], vector[k + 3]), gram, starts, out, width)
+    last = matrix.indptr[row + 1] - 1
+    for entry in range(matrix.indptr[row], last + 1, 4):
+        a = _weigh(matrix, entry, last, fixed, vector, goal, width)
+        b = _weigh(matrix, entry + 1, last, fixed, vector, goal, width)
+        c = _weigh(matrix, entry + 2, last, fixed, vector, goal, width)
+        d = _weigh(matrix, entry + 3, last, fixed, vector, goal, width)
+        _add_four((a[0], b[0], c[0], d[0]), fixed, (a[1], b[1], c[1], d[1]), out, width)
+
+
+@kernel(inline=True)
+def _weigh(matrix: Csr, entry: int, last: int, fixed: Array, vector: Array, goal: float, width: int) -> tuple:
+    """An entry's weight, which is 0 past the row's last, and where its row of ``fixed`` starts."""
+    place = np.uint64(min(entry, last))
+    at, confidence = np.int64(np.uint32(matrix.indices[place])) * width, matrix.values[place]
+    weight = (confidence - np.float32(1)) * dot(fixed, at, vector, 0, width) - goal * confidence
+    return weight if entry <= last else np.float32(0), at
+
+
+@kernel
+def _solve(
+    matrix: Csr, rows: Array, fixed: Array, gram: Array, n_steps: int, room: Array, out: Array, vectors: tuple
+) -> None:
+    width = len(vectors) * LANES  # known at compile time, so the loops over a row unroll
+    gradient, direction, curved = room[0], room[1], room[2]
+    for row in range(rows[0], rows[1]):
+        solution = out[row]
+        _apply(matrix, row, fixed, gram, solution, np.float32(1), gradient, width)
+        for lane in range(0, width, LANES):
+            store(direction, lane, load(gradient, lane))
+        size = dot(gradient, 0, gradient, 0, width)
+        for _ in range(n_steps):
+            _apply(matrix, row, fixed, gram, direction, np.float32(0), curved, width)
+            curvature = dot(direction, 0, curved, 0, width)
+            if not (size > 1e-20 and curvature > 0):
+                break
+            _add_scaled(-size / curvature, direction, 0, solution, width)
+            _add_scaled(-size / curvature, curved, 0, gradient, width)
+            previous, size = size, dot(gradient, 0, gradient, 0, width)
+            for lane in range(0, width, LANES):
+                store(direction, lane, fma(splat(size / previous), load(direction, lane), load(gradient, lane)))
+
+
+def half_step(confidences: Csr, fixed: Array, regularization: float, n_steps: int, out: Array) -> None:
+    """Improve each row x of ``out`` towards the least Σ c (p - x · y)² + λ|x|², over all rows y of ``fixed``.
+
+    A stored entry has p = 1 and its value as c; every other has p = 0 and c = 1. Rows are padded.
+    """
+    width = fixed.shape[1]
+    gram = aligned_empty(width, width)
+    with blas_limit(1) if fixed.size * width > _BLAS_THREADS_FROM else contextlib.nullcontext():
+        gram[:] = sum(spread(lambda a, b: fixed[a:b].T @ fixed[a:b], len(fixed), 8192))
+    gram.flat[:: width + 1] += regularization
+    work = confidences.indptr + np.arange(len(out) + 1) * width
+    bounds = cut_by_work(work, work[-1] * width * (n_steps + 1) / _FLOATS_PER_PART)
+    vectors = (0,) * (width // LANES)
+
+    def solve(part: int, _: int) -> None:
+        _solve(confidences, bounds[part : part + 2], fixed, gram, n_steps, aligned_empty(3, width), out, vectors)
+
+    spread(solve, len(bounds) - 1)

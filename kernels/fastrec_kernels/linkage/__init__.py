@@ -1,0 +1,1 @@
+"""Link communities, stage by stage."""

@@ -1,0 +1,37 @@
+"""Scores ranked lists against held-out data."""
+
+import numpy as np
+
+from ..runtime.jit import Array, kernel
+from ..runtime.threads import spread
+from ..sparse.csr import Csr, entries
+
+
+@kernel
+def _tally(lists: Array, rows: Array, relevant: Csr, discounts: Array, owners: Array, out: Array) -> None:
+    for index in range(len(lists)):
+        for entry in entries(relevant.indptr, rows[index]):
+            if relevant.indices[entry] >= 0:
+                owners[np.uint32(relevant.indices[entry])] = index
+        hits, gain, precisions = 0, 0.0, 0.0
+        for place in range(lists.shape[1]):
+            if lists[index, place] >= 0 and owners[np.uint32(lists[index, place])] == index:
+                hits += 1
+                gain += discounts[place]
+                precisions += hits / (place + 1)
+        out[index, 0], out[index, 1], out[index, 2] = hits, gain, precisions
+
+
+def tally_hits(lists: Array, rows: Array, relevant: Csr, discounts: Array) -> Array:
+    """For each list: its hits in its row of ``relevant``, their discounted gain, and their summed precisions.
+
+    Both ``lists`` and ``relevant`` may hold -1, which never hits.
+    """
+    out = np.empty((len(lists), 3))
+
+    def tally(start: int, stop: int) -> None:
+        owners = np.full(relevant.n_columns, -1, np.int32)
+        _tally(lists[start:stop], rows[start:stop], relevant, discounts, owners, out[start:stop])
+
+    spread(tally, len(lists), 16_384)
+    return out.T

@@ -1,0 +1,1 @@
+"""What every kernel stands on: the compiler, its cache, threads and vector instructions."""

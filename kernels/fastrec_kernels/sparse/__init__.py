@@ -1,0 +1,1 @@
+"""The sparse matrix, its sorts and its products."""

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import fastrec as fr
+from fastrec_kernels.linkage import exits as link_exits
+from fastrec_kernels.linkage import spanning as linkage
+from tests.reference import dense, sets
+
+
+def check_every_level(edges):
+    edges = sorted(edges)
+    users, items = zip(*edges, strict=True)
+    found, levels = fr.link_communities({"user": users, "item": items}), sets.link_levels(edges)
+    assert found.curve["threshold"].tolist() == [float(level) for level in levels]
+    for level, (parts, density) in levels.items():
+        cut = found.cut(level)
+        assert {
+            frozenset(e for e, label in zip(edges, cut.labels, strict=True) if label == c) for c in range(len(cut))
+        } == parts
+        assert cut.density == pytest.approx(float(density), abs=1e-12)
+    if levels:
+        assert found.threshold == float(max(levels, key=lambda level: (levels[level][1], level)))
+    return found
+
+
+@given(
+    st.sets(st.tuples(st.integers(0, 8), st.integers(0, 8)), min_size=1),
+    st.sampled_from([0, 0.5, 2, 50]),
+    st.integers(1, 9),
+)
+@settings(max_examples=600)
+def test_small_graphs_with_any_band_and_walk(edges, band, steps):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(linkage, "_BAND_PAIRS_PER_EDGE", band)
+        patch.setattr(link_exits, "_SCANS_PER_STEP", 0)
+        patch.setattr(link_exits, "_WALK_STEPS", steps)
+        check_every_level(edges)
+
+
+@pytest.mark.parametrize("shape", [(0, 70, 12, 0.5), (1, 20, 140, 0.25), (2, 250, 250, 0.002)])
+@pytest.mark.parametrize("band", [0.7, 2])
+def test_graphs_wider_than_a_word(shape, band, monkeypatch):
+    monkeypatch.setattr(linkage, "_BAND_PAIRS_PER_EDGE", band)
+    check_every_level(map(tuple, np.argwhere(~np.isnan(dense.random_ratings(*shape))).tolist()))
+
+
+@pytest.mark.parametrize(
+    ("edges", "count", "density"),
+    [
+        ([(0, 0)], 1, 0),
+        ([(user, 0) for user in range(40)], 1, 0),
+        (list(np.ndindex(5, 6)), 1, 1),
+        ([*np.ndindex(2, 2), *((5 + u, 5 + i) for u, i in np.ndindex(3, 3)), (9, 9)], 3, 13 / 14),
+    ],
+    ids=["edge", "star", "complete", "disconnected"],
+)
+def test_special_graphs(edges, count, density):
+    found = check_every_level(edges)
+    assert (len(found), found.density) == (count, pytest.approx(density))
+    assert found.to_frame(min_size=1)["edges"].sum() == len(edges)
+
+
+def test_tied_exits_do_not_displace_a_stronger_link(monkeypatch):
+    monkeypatch.setattr(linkage, "_BAND_PAIRS_PER_EDGE", 0)
+    found = check_every_level([(0, 0), (0, 1), (0, 2), (0, 3), (1, 0), (1, 4), (2, 1), (2, 4)])
+    assert len(set(found.cut(0.5).labels[:4])) == 1

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fastrec_kernels.ranking.topn import Factors, Filters, Votes, no_penalty, top_n
+from fastrec_kernels.sparse.csr import as_rows
+from fastrec_kernels.sparse.products import pack_panels
+from tests.reference import dense
+
+
+def listed(ranking):
+    return [row[row >= 0].tolist() for row in ranking.columns]
+
+
+def random_filters(rng, shape):
+    seen, barred = rng.random(shape) < rng.random(), rng.random(shape[1]) < 0.1
+    penalty, rows = no_penalty(shape[1]), as_rows(seen.astype(np.float32))
+    penalty[: shape[1]][barred] = -np.inf
+    return Filters(rows.keep(rows.values > 0), np.arange(shape[0], dtype=np.int32), penalty), seen | barred
+
+
+@pytest.mark.parametrize("n_columns", [1, 17, 64, 700, 9000])
+@given(seed=st.integers(0, 999), n=st.sampled_from([1, 3, 10, 100]), k=st.sampled_from([0, 1, 5, 33]))
+def test_factors_and_dense_scores_match_a_sort(n_columns, seed, n, k):
+    rng, n_rows = np.random.default_rng(seed), 1 + seed % (21 if n_columns < 1000 else 2)
+    # Small whole numbers make the products exact, and ties common.
+    rows, columns = (rng.integers(-3, 4, (size, k)).astype(np.float32) for size in (n_rows, n_columns))
+    row_bias, column_bias = (rng.integers(-2, 3, size).astype(np.float32) for size in (n_rows, n_columns))
+    scores = rows @ columns.T + column_bias + row_bias[:, None]
+    filters, is_barred = random_filters(rng, scores.shape)
+    expected = dense.top_n(np.where(is_barred, -np.inf, scores), n)
+    for given_scores in (scores, Factors(rows, row_bias, pack_panels(columns), column_bias)):
+        ranking = top_n(given_scores, filters, n)
+        assert listed(ranking) == expected
+        assert ranking.scores[0, : len(expected[0])].tolist() == scores[0, expected[0]].tolist()
+
+
+@given(seed=st.integers(0, 999), n=st.integers(1, 40), sparse=st.booleans())
+def test_votes_go_on_down_the_reserve(seed, n, sparse):
+    rng = np.random.default_rng(seed)
+    scores = (rng.integers(-1, 4, (5, 30)) * (rng.random((5, 30)) < 0.3)).astype(np.float32)
+    reserve, (filters, is_barred) = rng.permutation(30).astype(np.int32), random_filters(rng, scores.shape)
+    block = as_rows(scores).keep(scores.ravel() != 0) if sparse else scores
+    merged = np.where(scores > 0, scores, -reserve.argsort())
+    assert listed(top_n(Votes(block, reserve, np.zeros(30, np.float32)), filters, n)) == dense.top_n(
+        np.where(is_barred, -np.inf, merged), n
+    )
+
+
+def test_rising_scores_and_nan():
+    scores = np.arange(10_000, dtype=np.float32)[None] - 5000
+    scores[0, -2] = np.nan
+    filters = Filters(as_rows(np.empty((1, 0), np.float32)), np.zeros(1, np.int32), no_penalty(10_000))
+    assert listed(top_n(scores, filters, 3)) == [[9999, 9997, 9996]]
