@@ -2,9 +2,11 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
-from fastrec_kernels.runtime.jit import someone_is_watching
+from fastrec._messages import Message
+from fastrec_kernels.runtime.cache import someone_is_watching
+from fastrec_kernels.runtime.forks import imported
+from fastrec_kernels.runtime.machine import free_memory
 
 _ALWAYS_FITS = 2**27
 
@@ -15,27 +17,12 @@ def progress(description: str, total: float, unit: str) -> Iterator[Callable[[fl
     if total <= 1 or not someone_is_watching():
         yield lambda _: None
         return
-    from tqdm import tqdm
-
+    tqdm = imported("tqdm").tqdm
     layout = "{l_bar}{bar}| {n:,.0f}/{total:,.0f} {unit} [{elapsed}<{remaining}]"
     with tqdm(desc=description, total=total, unit=unit, delay=1, leave=False, bar_format=layout) as bar:
         yield lambda done: bar.update(min(done, total - bar.n))
 
 
-def free_memory() -> int:
-    """The bytes that this process can still take, within the limits of its machine, container and shell."""
-    import psutil
-
-    process = psutil.Process()
-    used = process.memory_info()
-    limits = [psutil.virtual_memory().available]
-    if hasattr(psutil, "RLIMIT_AS") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        limits.append(cap - used.vms)
-    with contextlib.suppress(OSError, ValueError):  # no container, or one whose limit is "max"
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()) - used.rss)
-    return int(min(limits))
-
-
 def require_memory(n_bytes: float, job: str, way_out: str) -> None:
     if n_bytes > _ALWAYS_FITS and n_bytes > (free := free_memory()):
-        raise MemoryError(f"{job} needs {n_bytes / 1e9:,.1f} GB, and {free / 1e9:.1f} GB is free. {way_out}")
+        raise MemoryError(Message(f"{job} needs {n_bytes / 1e9:,.1f} GB, and {free / 1e9:.1f} GB is free. ", way_out))

@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-from fastrec_kernels.runtime.jit import someone_is_watching
+from fastrec_kernels.runtime.cache import someone_is_watching
 
 SERVER = "https://files.grouplens.org/datasets"
 

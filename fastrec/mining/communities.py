@@ -2,7 +2,7 @@
 
 import numbers
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from fastrec_kernels.runtime.forks import derived
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ class LinkCommunities:
     def __len__(self) -> int:
         return self.n_communities
 
-    @cached_property
+    @derived
     def labels(self) -> Array:
         return dendrogram.cut(self._tree, len(self._ratings) - self.n_communities)
 
@@ -53,7 +53,7 @@ class LinkCommunities:
         density, count = (0.0, len(self._ratings)) if level < 0 else self.curve.iloc[level, 1:]
         return replace(self, threshold=float(threshold), density=float(density), n_communities=int(count))
 
-    @cached_property
+    @derived
     def members(self) -> tuple[Csr, Csr]:
         """Communities by user positions, and by item positions, holding counts of edges."""
         matrix = self._ratings.matrix

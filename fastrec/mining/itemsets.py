@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from fastrec_kernels.runtime.forks import derived
 from typing import Annotated, Any
 
 import numpy as np
@@ -46,7 +46,7 @@ class FrequentItemsets:
     def __repr__(self) -> str:
         return f"FrequentItemsets({len(self):,} sets in at least {self.min_count:,} of {self.n_baskets:,} baskets)"
 
-    @cached_property
+    @derived
     def parents(self) -> Array:
         return rules.parents_of(self.tree)
 

@@ -1,7 +1,7 @@
 """Similarities between rows, as NumPy functions of the co-occurrence engine's statistics."""
 
 from collections.abc import Callable
-from functools import cached_property
+from fastrec_kernels.runtime.forks import derived
 from typing import Any, Literal
 
 import numpy as np
@@ -61,11 +61,11 @@ class PairStats:
             _ = self.overlap
         return self._block  # type: ignore[return-value]
 
-    @cached_property
+    @derived
     def dot(self) -> Array:
         return self._product(1, 1)
 
-    @cached_property
+    @derived
     def overlap(self) -> Array:
         return self._product(0, 0)
 
@@ -152,11 +152,11 @@ class Similarity:
         if self.rows.n_rows in _ROWS_FOR_A_SQUARE and not self._distances and not self.product(power).is_sparse:
             self.squares[power, power] = self.product(power).square(_raised(self.rows, power))
 
-    @cached_property
+    @derived
     def degrees(self) -> Array:
         return self.rows.degrees.astype(np.float32)
 
-    @cached_property
+    @derived
     def norms(self) -> Array:
         return np.sqrt(self.rows.row_norms()).astype(np.float32)
 

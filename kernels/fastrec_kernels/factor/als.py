@@ -1,15 +1,17 @@
-"""One half-step of implicit-feedback alternating least squares, by conjugate gradient."""
+"""Implicit-feedback alternating least squares, by conjugate gradient."""
 
 import contextlib
+from collections.abc import Callable
 
 import numpy as np
 
 from ..runtime.jit import Array, kernel
-from ..runtime.simd import LANES, aligned_empty, fma, load, splat, store
+from ..runtime.simd import LANES, aligned_empty, fma, load, pad_rows, splat, store
 from ..runtime.threads import blas_limit, spread
 from ..sparse.csr import Csr, cut_by_work
 from ..sparse.products import dot
 
+_CG_STEPS, _FINAL_CG_STEPS = 3, 6
 _FLOATS_PER_PART = 2e7
 _BLAS_THREADS_FROM = 1 << 18  # multiply-adds; setting the limit takes longer than a smaller product
 
@@ -103,3 +105,17 @@ def half_step(confidences: Csr, fixed: Array, regularization: float, n_steps: in
         _solve(confidences, bounds[part : part + 2], fixed, gram, n_steps, aligned_empty(3, width), out, vectors)
 
     spread(solve, len(bounds) - 1)
+
+
+def train(
+    by_user: Csr, start: tuple[Array, Array], regularization: float, n_rounds: int, advance: Callable[[int], object]
+) -> tuple[Array, Array]:
+    """The users' and the items' factors after some rounds from ``start``."""
+    by_item, (users, items) = by_user.transposed(), map(pad_rows, start)
+    for _ in range(n_rounds):
+        half_step(by_user, items, regularization, _CG_STEPS, users)
+        half_step(by_item, users, regularization, _CG_STEPS, items)
+        advance(1)
+    # Ending on well-solved users makes a known user's factors those that their history would give.
+    half_step(by_user, items, regularization, _FINAL_CG_STEPS, users)
+    return users[:, : start[0].shape[1]].copy(), items[:, : start[1].shape[1]].copy()

@@ -31,6 +31,7 @@ _BATCH = 16
 _NOTHING = np.iinfo(np.int64).max
 _BARRED = np.float32(-np.inf)
 _BISECTIONS = 8
+_NUDGE, _NEGLIGIBLE = np.float32(1e-36), 1e-26  # rounding takes any count of nudges off a real score
 
 
 class Factors(NamedTuple):
@@ -50,7 +51,14 @@ class Votes(NamedTuple):
     reserve_scores: Array
 
 
-Scores = Array | Factors | Votes
+class Signed(NamedTuple):
+    """Scores of either sign, in which a missing one is 0. Among zeros, the higher ``popularity`` wins."""
+
+    scores: Array | Csr
+    popularity: Array
+
+
+Scores = Array | Factors | Votes | Signed
 
 
 def only_positive(scores: Array | Csr) -> Votes:
@@ -298,8 +306,19 @@ def _pool(n_rows: int, n: int, n_columns: int) -> _Pool:
     )
 
 
+def _top_signed(signed: Signed, filters: Filters, n: int) -> Ranking:
+    penalty = filters.penalty.copy()
+    penalty[: len(signed.popularity)] += _NUDGE * signed.popularity
+    dense = signed.scores.to_dense() if isinstance(signed.scores, Csr) else signed.scores
+    ranking = top_n(dense, filters._replace(penalty=penalty), n)
+    ranking.scores[np.abs(ranking.scores) < _NEGLIGIBLE] = 0
+    return ranking
+
+
 def top_n(scores: Scores, filters: Filters, n: int) -> Ranking:
     """The ``n`` best columns for each row of ``filters``. Ties go to the lower column; NaN is never listed."""
+    if isinstance(scores, Signed):
+        return _top_signed(scores, filters, n)
     n_rows, n_columns = len(filters.rows), len(filters.penalty)
     keys = np.empty((n_rows, n), np.int64)
     row_bias = np.zeros(n_rows, np.float32)

@@ -66,13 +66,18 @@ def pad_rows(rows: Array) -> Array:
     return result
 
 
-def _call(builder: Any, name: str, *args: Any) -> Any:
-    signature = ir.FunctionType(args[0].type, [arg.type for arg in args])
+def call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(returns, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, len(lanes)), lanes))
+
+
+def broadcast(builder: Any, value: Any, n_lanes: int) -> Any:
+    single = builder.insert_element(ir.VectorType(value.type, n_lanes)(ir.Undefined), value, _INT(0))
+    return _shuffle(builder, single, single, [0] * n_lanes)
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
@@ -100,22 +105,53 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     return types.void(array, types.int64, vector), emit
 
 
+def _first_lanes(builder: Any, count: Any) -> Any:
+    limit = builder.trunc(builder.select(builder.icmp_signed(">", count, count.type(LANES)), count.type(LANES), count), _INT)
+    lanes = ir.VectorType(_INT, LANES)
+    return builder.icmp_signed("<", lanes(list(range(LANES))), broadcast(builder, limit, LANES))
+
+
+def _masked(context: Any, builder: Any, array_type: Any, args: Any, value: Any, is_store: bool) -> Any:
+    view = context.make_array(array_type)(context, builder, args[0])
+    if context.enable_boundscheck:
+        width = builder.select(builder.icmp_signed(">", args[2], args[2].type(LANES)), args[2].type(LANES), args[2])
+        cgutils.do_boundscheck(context, builder, builder.add(args[1], builder.sub(width, width.type(1))), view.nitems)
+    place = [builder.bitcast(builder.gep(view.data, [args[1]]), _VECTOR.as_pointer()), _INT(4)]
+    place.append(_first_lanes(builder, args[2]))
+    if is_store:
+        return call(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), value, *place)
+    return call(builder, "llvm.masked.load.v16f32.p0", _VECTOR, *place, value)
+
+
+@intrinsic
+def load_part(_: Any, array: Any, offset: Any, count: Any) -> Any:
+    """Up to ``count`` floats, which is at least 1, and zeros in the other lanes. Nothing past them is read."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _masked(context, builder, array, args, _VECTOR([0.0] * LANES), is_store=False)
+
+    return vector(array, types.int64, types.int64), emit
+
+
+@intrinsic
+def store_part(_: Any, array: Any, offset: Any, count: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _masked(context, builder, array, args, args[3], is_store=True)
+
+    return types.void(array, types.int64, types.int64, vector), emit
+
+
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
     """A number in every lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        single = builder.insert_element(_VECTOR(ir.Undefined), args[0], _INT(0))
-        return _shuffle(builder, single, single, [0] * LANES)
-
-    return vector(types.float32), emit
+    return vector(types.float32), lambda _c, builder, _s, args: broadcast(builder, args[0], LANES)
 
 
 @intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c`` for vectors or floats, in one instruction where the machine has it."""
     kind, suffix = (vector, "v16f32") if a == vector else (types.float32, "f32")
-    return kind(kind, kind, kind), lambda _c, builder, _s, args: _call(builder, f"llvm.fmuladd.{suffix}", *args)
+    return kind(kind, kind, kind), lambda _c, builder, _s, args: call(builder, f"llvm.fmuladd.{suffix}", args[0].type, *args)
 
 
 def _add(builder: Any, a: Any, b: Any) -> Any:
@@ -194,7 +230,7 @@ def where_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def root(_: Any, value: Any) -> Any:
-    return vector(vector), lambda _c, builder, _s, args: _call(builder, "llvm.sqrt.v16f32", *args)
+    return vector(vector), lambda _c, builder, _s, args: call(builder, "llvm.sqrt.v16f32", _VECTOR, *args)
 
 
 @intrinsic

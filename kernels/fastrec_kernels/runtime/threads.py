@@ -8,16 +8,21 @@ which makes results the same on any number of threads.
 import contextlib
 import functools
 import os
+import queue
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+import threadpoolctl
+
+from .forks import renew_after_forks
+from .machine import usable_cores
+
 Result = TypeVar("Result")
 
-MAX_THREADS = 1024
 _budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
 _outer_failed: ContextVar[Callable[[], bool]] = ContextVar("outer_failed", default=lambda: False)
 
@@ -26,24 +31,61 @@ class _Abandoned(BaseException):
     """Unwinds a nested job whose outer job has failed or was interrupted."""
 
 
+class _Pool:
+    """Daemon threads, started on demand. The standard pool refuses all work once the main thread has ended."""
+
+    def __init__(self) -> None:
+        self.jobs: queue.SimpleQueue[tuple[Future[None], Callable[[], None]]] = queue.SimpleQueue()
+        self.lock, self.n_spare = threading.Lock(), 0
+
+    def submit(self, job: Callable[[], None]) -> Future[None]:
+        future: Future[None] = Future()
+        if self._count_spare(-1) < 0:
+            self._count_spare(1)
+            try:
+                threading.Thread(target=self._serve, name="fastrec", daemon=True).start()
+            except RuntimeError:  # no more threads may start, so the caller does the work
+                return future
+        self.jobs.put((future, job))
+        return future
+
+    def _count_spare(self, change: int) -> int:
+        with self.lock:
+            self.n_spare += change
+            return self.n_spare
+
+    def _serve(self) -> None:
+        while True:
+            self._run(*self.jobs.get())
+
+    def _run(self, future: Future[None], job: Callable[[], None]) -> None:
+        is_wanted, failure = future.set_running_or_notify_cancel(), None
+        try:
+            if is_wanted:
+                job()
+        except BaseException as error:
+            failure = error
+        self._count_spare(1)  # before the caller goes on, or its next job would start another thread
+        if is_wanted:
+            future.set_exception(failure) if failure else future.set_result(None)
+
+
 def _start_pool() -> None:
     global _pool, _blas_lock
-    _blas_lock = threading.RLock()
-    _pool = ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="fastrec")
+    _pool, _blas_lock = _Pool(), threading.RLock()
 
 
-_pool: ThreadPoolExecutor
+_pool: _Pool
 _blas_lock: Any
 _start_pool()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_pool)  # a child inherits the pool, but not its threads
+renew_after_forks(_start_pool)  # a child inherits the pool, but not its threads
 
 
 def available() -> int:
     """The threads that the current call may use."""
     if budget := _budget.get():
         return budget
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     # joblib and Dask tell each worker process its share of the cores through this variable.
     share = os.environ.get("OMP_NUM_THREADS", "")
     return min(cores, int(share) or cores) if share.isdecimal() else cores
@@ -62,8 +104,6 @@ def limit(n_threads: int | None) -> Iterator[None]:
 @functools.cache
 def _blas(_with_scipy: int) -> Any:
     """The loaded BLAS libraries. SciPy brings its own, so they are looked up again once it is imported."""
-    import threadpoolctl
-
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 

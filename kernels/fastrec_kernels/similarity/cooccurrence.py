@@ -5,7 +5,7 @@ The long tail is scattered entry by entry. Where few pairs meet at all, a block 
 adds the same terms in the same order, head first, so a pair's value never depends on its block.
 """
 
-from functools import cached_property
+from ..runtime.forks import derived
 
 import numpy as np
 
@@ -132,7 +132,7 @@ class Product:
         _add_work(queries, column_work, work)
         return work
 
-    @cached_property
+    @derived
     def _head(self) -> Csr:
         """The head's entries by row, with empty rows up to a whole vector."""
         head = self.by_column.take_rows(np.flatnonzero(self.slots >= 0))

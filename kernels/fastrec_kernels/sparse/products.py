@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..runtime.jit import Array, kernel
-from ..runtime.simd import LANES, WIDE_REGISTERS, aligned_zeros, fma, load, splat, store, total, transpose_tile
+from ..runtime.simd import LANES, WIDE_REGISTERS, aligned_zeros, fma, load, load_part, splat, store, store_part, total, transpose_tile
 from ..runtime.threads import spread
-from .csr import Csr, entries, part_bounds
+from .csr import Csr, entries, part_bounds, writable
 
 PANEL = 4 * LANES
 STRIP = 4
@@ -75,7 +75,7 @@ def multiply_panel(left: Array, panels: Array, panel: int, start: tuple, out: Ar
 @kernel(inline=True)
 def _term(matrix: Csr, entry: int, dense: Array, lane: int, sums: Any) -> Any:
     at = np.int64(np.uint32(matrix.indices[np.uint64(entry)])) * dense.shape[1] + lane
-    return fma(splat(matrix.values[np.uint64(entry)]), load(dense, at), sums)
+    return fma(splat(matrix.values[np.uint64(entry)]), load_part(dense, at, dense.shape[1] - lane), sums)
 
 
 @kernel(inline=True)
@@ -126,11 +126,15 @@ def dot(left: Array, left_at: int, right: Array, right_at: int, width: int) -> f
 def _pair_dots(left: Array, right: Array, rows: Array, columns: Array, out: Array) -> None:
     width = left.shape[1]
     for pair in range(len(out)):
-        out[pair] = dot(left, rows[pair] * width, right, columns[pair] * width, width)
+        sums, left_at, right_at = splat(0), rows[pair] * width, columns[pair] * width
+        for lane in range(0, width, LANES):
+            sums = fma(load_part(left, left_at + lane, width - lane), load_part(right, right_at + lane, width - lane), sums)
+        out[pair] = total(sums)
 
 
 def pair_dots(left: Array, right: Array, rows: Array, columns: Array) -> Array:
-    """``left[row] @ right[column]`` for each pair, over padded rows."""
+    """``left[row] @ right[column]`` for each pair."""
+    left, right = (writable(side.astype(np.float32, copy=False)) for side in (left, right))
     out = np.empty(len(rows), np.float32)
     spread(lambda a, b: _pair_dots(left, right, rows[a:b], columns[a:b], out[a:b]), len(out), 1 << 16)
     return out
@@ -144,11 +148,11 @@ def _sparse_times_dense(matrix: Csr, dense: Array, out: Array) -> None:
             store4(out, row * width + lane, row_times_panel(matrix, row, dense, lane))
     for lane in range(width - width % PANEL, width, LANES):
         for row in range(len(out)):
-            store(out, row * width + lane, row_times_lanes(matrix, row, dense, lane))
+            store_part(out, row * width + lane, width - lane, row_times_lanes(matrix, row, dense, lane))
 
 
 def sparse_times_dense(matrix: Csr, dense: Array) -> Array:
-    """The product with a matrix whose rows are padded."""
+    dense = writable(dense.astype(np.float32, copy=False))
     out, bounds = np.empty((matrix.n_rows, dense.shape[1]), np.float32), part_bounds(matrix.indptr)
 
     def multiply(part: int, _: int) -> None:
