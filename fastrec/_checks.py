@@ -16,6 +16,11 @@ Params = ParamSpec("Params")
 Result = TypeVar("Result")
 
 
+def memoized(function: Callable[Params, Result]) -> Callable[Params, Result]:
+    """``functools.cache``, but with the function's own signature, by which type checkers accept a class."""
+    return functools.cache(function)  # type: ignore[return-value]
+
+
 @dataclass(frozen=True)
 class Between:
     low: float
@@ -31,6 +36,23 @@ class Between:
         return f"from {self.low:,} to {self.high:,}" if self.inclusive else f"between {self.low} and {self.high}"
 
 
+@dataclass(frozen=True)
+class Lasting:
+    """Marks text that must be a duration."""
+
+    def __contains__(self, value: str) -> bool:
+        import pandas as pd
+
+        try:
+            return value[-1:].isalpha() and pd.Timedelta(value).total_seconds() >= 1
+        except ValueError:
+            return False
+
+    def __str__(self) -> str:
+        return "such as '50D', a duration of a second or more with its unit"
+
+
+Duration = Annotated[str, Lasting()]
 Count = Annotated[int, Between(1)]
 Epochs = Annotated[int, Between(1, 1_000_000)]
 FactorCount = Annotated[int, Between(1, 2048)]
@@ -59,7 +81,7 @@ def _unmet(value: Any, rule: Any) -> str | None:
         return " or ".join(filter(None, wants)) if all(wants) else None
     if origin is Literal:
         return None if isinstance(value, str) and value in args else ", ".join(map(repr, args))
-    if origin is Annotated and isinstance(args[1], Between):
+    if origin is Annotated and isinstance(args[1], Between | Lasting):
         return f"{_KINDS[args[0]][1]} {args[1]}" if _unmet(value, args[0]) or value not in args[1] else None
     if origin is Callable:
         return None if callable(value) else "a function"
@@ -76,7 +98,7 @@ def check(name: str, value: Any, rule: Any) -> None:
         raise ValueError(f"{name} must be {wanted}, not {value!r}")
 
 
-@functools.cache
+@memoized
 def rules_of(function: Callable[..., Any]) -> dict[str, Any]:
     try:
         return get_type_hints(function, include_extras=True)

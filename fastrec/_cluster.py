@@ -10,14 +10,14 @@ from typing import Any
 
 from fastrec._runtime import progress
 from fastrec_kernels.runtime import threads
+from fastrec_kernels.runtime.forks import imported
 
 
 class _Parcel:
     """Shared data, pickled once. A worker process unpacks it once, and keeps only the latest."""
 
     def __init__(self, content: Any) -> None:
-        import cloudpickle  # it also carries model classes that were defined in a script or notebook
-
+        cloudpickle = imported("cloudpickle")  # it also carries model classes that were defined in a script or notebook
         self.name, self.payload = uuid.uuid4().hex, cloudpickle.dumps(content)
 
     def __hash__(self) -> int:
@@ -32,8 +32,8 @@ def _unpack(parcel: _Parcel) -> Any:
     return pickle.loads(parcel.payload)
 
 
-def _run_with_parcel(job: Callable[[Any, Any], Any], parcel: _Parcel, task: Any) -> Any:
-    return job(_unpack(parcel), task)
+def _run_with_parcel(job: Callable[[Any, Any], Any], parcel: _Parcel, n_threads: int, task: Any) -> Any:
+    return _run_with_share(job, _unpack(parcel), n_threads, task)
 
 
 def _run_with_share(job: Callable[[Any, Any], Any], shared: Any, n_threads: int, task: Any) -> Any:
@@ -76,9 +76,7 @@ def count_workers(n_jobs: int | None) -> int:
     """How many jobs would run at once. None takes the number from joblib's active configuration."""
     if n_jobs is None and "joblib" not in sys.modules:  # nobody can have configured it
         return 1
-    import joblib
-
-    return int(joblib.effective_n_jobs(n_jobs))
+    return int(imported("joblib").effective_n_jobs(n_jobs))
 
 
 def run_jobs(
@@ -94,13 +92,14 @@ def run_jobs(
             # joblib would run the jobs here if the cluster had a single thread.
             outcomes = (client.submit(call, task, pure=False).result() for task in tasks)
         if n_workers > 1:
-            import joblib
-
-            if getattr(joblib.parallel.get_active_backend()[0], "uses_threads", False):
-                call = functools.partial(_run_with_share, job, shared, max(1, threads.available() // n_workers))
+            joblib = imported("joblib")
+            backend, share = joblib.parallel.get_active_backend()[0], max(1, threads.available() // n_workers)
+            if getattr(backend, "uses_threads", False):
+                call = functools.partial(_run_with_share, job, shared, share)
             elif not client:
-                call = functools.partial(_run_with_parcel, job, _Parcel(shared))
-            outcomes = joblib.Parallel(n_jobs, return_as="generator")(joblib.delayed(call)(task) for task in tasks)
+                call = functools.partial(_run_with_parcel, job, _Parcel(shared), share)
+            parallel = joblib.Parallel(n_jobs, return_as="generator" if backend.supports_return_generator else "list")
+            outcomes = parallel(joblib.delayed(call)(task) for task in tasks)
         for outcome in outcomes:
             results.append(outcome)
             advance(1)

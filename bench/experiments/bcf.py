@@ -82,7 +82,7 @@ def _communities(study: Study, ratings: Any) -> None:
     rows = ratings.to_csr().toarray()
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
     match, rng, correlations = (
-        model._match.similarity(model.user_leaves_.astype(np.float32)),
+        model.match_.similarity(model.user_leaves_.astype(np.float32)),
         np.random.default_rng(0),
         [],
     )

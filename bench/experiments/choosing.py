@@ -5,7 +5,7 @@ import pandas as pd
 import fastrec as fr
 from bench import report, workloads
 from bench.experiments.study import Study, is_positive, of
-from fastrec.models.catalog import by_name
+from fastrec.models.papers import by_name
 
 # Factors that were fitted to ratings say how much a user would like an item, not whether the user would choose it.
 NOT_FOR_LISTS = ("Popular", "Bias", "LFM", "KLFM")

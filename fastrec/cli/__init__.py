@@ -1,37 +1,35 @@
 """The ``fastrec`` command. Commands import the library only when they run, so help is instant."""
 
+import functools
 import gc
 import logging
 import os
-import re
+import shlex
 import sys
 import warnings
-from typing import Any
 
 import click
 
-from fastrec import __version__
+from fastrec._messages import Option, message_of
+from fastrec._version import __version__
 from fastrec.cli import communities, compare, fit, predict, recommend, rules, scale, tags, tune
 from fastrec.cli.output import printable
 
-_COLUMN_KEYWORDS = r"\b(user|item|rating|time|tag|basket)=(False|'[^']*')?"
-_OTHER_KEYWORDS = (
-    r"\b(sep|decimal|encoding|ids|duplicates|relevant|min_count|min_support|min_confidence|max_len|max_itemsets"
-    r"|max_rules|max_consequent|user_attributes|item_attributes|header|dayfirst)=(True|False)?"
-)
+
+def _spell(command: click.Command | None, option: Option) -> str:
+    """A library keyword as the command's own option, if it has one."""
+    for parameter in command.params if command else ():
+        if parameter.name == option.name:
+            if parameter.secondary_opts:
+                return (parameter.secondary_opts if option.value is False else parameter.opts)[-1]
+            value = "" if option.value is ... else "none" if option.value is False else shlex.quote(str(option.value))
+            return f"{parameter.opts[-1]} {value}".strip()
+    return str(option)
 
 
-def _in_command_terms(message: object) -> str:
-    """One line, in which the library's keywords are spelled as this command's options."""
-
-    def column(match: re.Match[str]) -> str:
-        return f"--{match[1]}-column {'none' if match[2] == 'False' else match[2] or ''}".strip()
-
-    def other(match: re.Match[str]) -> str:
-        return f"--{'no-' * (match[2] == 'False')}{match[1].replace('_', '-')} "
-
-    text = re.sub(_OTHER_KEYWORDS, other, re.sub(_COLUMN_KEYWORDS, column, str(message)))
-    return printable(" ".join(text.split()).replace(" ,", ","))
+def _report(problem: BaseException, args: list[str]) -> None:
+    text = message_of(problem).spelled(functools.partial(_spell, cli.commands.get(args[0])))
+    click.echo(f"fastrec: {printable(' '.join(text.split())) or type(problem).__name__}", err=True)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -48,10 +46,6 @@ for _module in (compare, fit, predict, recommend, tags, rules, communities, tune
     cli.add_command(_module.command)
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    click.echo(f"fastrec: {_in_command_terms(message)}", err=True)
-
-
 def run() -> None:
     """The installed command. Collecting garbage among the libraries' many objects would take a fifth of a short run."""
     gc.set_threshold(500_000)
@@ -61,14 +55,18 @@ def run() -> None:
 
 
 def main(args: list[str] | None = None) -> int:
+    args = args or sys.argv[1:] or ["--help"]
     logger, handler = logging.getLogger("fastrec"), logging.StreamHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
-            return int(cli.main(args or sys.argv[1:] or ["--help"], "fastrec", standalone_mode=False) or 0)
-    except click.Abort:
+            warnings.showwarning = lambda warning, *_: _report(warning, args)  # type: ignore[arg-type, misc]
+            return int(cli.main(args, "fastrec", standalone_mode=False) or 0)
+    except click.Abort as abort:
+        if isinstance(abort.__cause__, EOFError):  # Click takes it for the end of a prompt, and we ask nothing
+            _report(abort.__cause__, args)
+            return 1
         return 130
     except click.ClickException as error:
         click.echo(f"fastrec: {printable(' '.join(error.format_message().split()))}", err=True)
@@ -76,7 +74,7 @@ def main(args: list[str] | None = None) -> int:
     except (ValueError, TypeError, OSError, MemoryError, NotImplementedError, ImportError) as error:
         if os.environ.get("FASTREC_TRACEBACK"):
             raise
-        _show_warning(str(error) or type(error).__name__)
+        _report(error, args)
         return 1
     finally:
         logger.removeHandler(handler)

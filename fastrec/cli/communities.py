@@ -3,7 +3,6 @@ from typing import Any
 
 import click
 
-import fastrec as fr
 from fastrec.cli import inputs
 from fastrec.cli.output import check_outputs, emit, output_option, plot_option
 
@@ -22,8 +21,10 @@ def command(
     data: str, threshold: float | None, min_size: int, n: int, output: Path | None, plot: Path | None, **options: Any
 ) -> None:
     """List the link communities of DATA, the largest first."""
+    from fastrec.mining.communities import link_communities
+
     check_outputs(output, plot)
-    found = fr.link_communities(inputs.load_data(data, options))
+    found = link_communities(inputs.load_data(data, options))
     found = found if threshold is None else found.cut(threshold)
     table = found.to_frame(min_size)
     if not output:

@@ -3,7 +3,6 @@ from typing import Any
 
 import click
 
-import fastrec as fr
 from fastrec.cli import inputs
 from fastrec.cli.output import check_outputs, emit, output_option, plot_option
 
@@ -41,12 +40,14 @@ def command(
 
     It prints means over the folds; --output gets a row for each fold.
     """
+    from fastrec.evaluation.compare import compare
+
     check_outputs(output, plot)
     models = {spec: inputs.make_model(spec) for spec in specs}
     table = inputs.data_for(list(models.values()), data, file_options)
     models = models or {spec: inputs.make_model(spec) for spec in (_FOR_CLICKS if table.is_implicit else _FOR_RATINGS)}
     with inputs.cluster(scheduler, jobs) as n_jobs:
-        results = fr.compare(
+        results = compare(
             models, table, folds, n=n, relevant=relevant, metrics=metrics or None, random_state=seed, n_jobs=n_jobs
         )
     if not output:

@@ -15,7 +15,7 @@ from fastrec.cli.output import printable, refuse_overwriting_input
 @inputs.rating_file_options
 def command(data: str, spec: str | None, output: Path, **file_options: Any) -> None:
     """Fit a model on all of DATA, and save it."""
-    from fastrec.models.catalog import for_top_n
+    from fastrec.models.papers import for_top_n
 
     require_writable(output)
     refuse_overwriting_input(click.get_current_context(), output)

@@ -9,8 +9,6 @@ from typing import Any
 
 import click
 
-import fastrec as fr
-
 
 def _column(_context: click.Context, _option: click.Parameter, value: str | None) -> Any:
     return False if value == "none" else int(value) if value and value.isdecimal() else value
@@ -57,17 +55,21 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 def load_data(source: str, options: dict[str, Any], tags: bool = False) -> Any:
     """Ratings or tags from a file, a named data set or the generator."""
+    from fastrec import datasets
+    from fastrec.io.readers import read_ratings
+    from fastrec.io.tag_files import read_tags
+
     name, _, shape = source.partition(":")
-    if Path(source).is_file() or (name != "synthetic" and source.lower() not in fr.datasets.NAMES):
+    if Path(source).is_file() or (name != "synthetic" and source.lower() not in datasets.NAMES):
         if not Path(source).exists() and not Path(source).suffix:
-            raise FileNotFoundError(f"{source} is neither a file nor one of {', '.join(fr.datasets.NAMES)}, synthetic")
-        return (fr.read_tags if tags else fr.read_ratings)(source, **given(options))
+            raise FileNotFoundError(f"{source} is neither a file nor one of {', '.join(datasets.NAMES)}, synthetic")
+        return (read_tags if tags else read_ratings)(source, **given(options))
     if given(options):
         raise click.UsageError(f"The options for reading a file do not apply to {source}")
     if name == "synthetic":
         size = tuple(map(int, shape.split("x"))) if re.fullmatch(r"\d+x\d+x\d+", shape) else shape or "ml-100k"
-        return (fr.datasets.synthetic_tags if tags else fr.datasets.synthetic)(size)
-    return (fr.datasets.load_tags if tags else fr.datasets.load)(source)
+        return (datasets.synthetic_tags if tags else datasets.synthetic)(size)
+    return (datasets.load_tags if tags else datasets.load)(source)
 
 
 def literal(text: str) -> Any:
@@ -78,19 +80,22 @@ def literal(text: str) -> Any:
 
 def make_model(spec: str) -> Any:
     """A model from ``name[,parameter=value...]`` or ``published:name[,...]``."""
-    from fastrec.models.catalog import by_name
+    from fastrec.core.parameters import check_params
+    from fastrec.models.papers import by_name
 
     name, *settings = (part.strip() for part in spec.split(","))
     if malformed := [setting for setting in settings if "=" not in setting]:
         raise click.UsageError(f"Expected parameter=value in --model, not {malformed[0]!r}")
     model = by_name(name).set_params(**{key: literal(value) for key, _, value in (s.partition("=") for s in settings)})
-    model._check_params()
+    check_params(model)
     return model
 
 
 def data_for(models: Sequence[Any], source: str, options: dict[str, Any]) -> Any:
     """Tags for tag models, and ratings for the others."""
-    kinds = {isinstance(model, fr.TagModel) for model in models}
+    from fastrec.core.tag_model import TagModel
+
+    kinds = {isinstance(model, TagModel) for model in models}
     if len(kinds) > 1:
         raise click.UsageError("Tag models and item models learn from different data; run them apart")
     if kinds == {True} and (

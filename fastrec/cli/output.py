@@ -43,7 +43,7 @@ plot_option = click.option("--plot", type=click.Path(path_type=Path), help="Also
 
 def emit(frame: Any, output: Path | None) -> None:
     if output:
-        from fastrec import write_table
+        from fastrec.io.writers import write_table
 
         write_table(frame, output)
     elif frame.empty:

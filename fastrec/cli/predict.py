@@ -3,7 +3,6 @@ from typing import Any
 
 import click
 
-import fastrec as fr
 from fastrec.cli import inputs
 from fastrec.cli.output import check_outputs, emit, output_option
 
@@ -24,6 +23,9 @@ def command(
     **file_options: Any,
 ) -> None:
     """Predict ratings for the user-item pairs in DATA, or for --user and --item."""
+    from fastrec.core.model import Model
+    from fastrec.core.storage import load
+
     if bool(data) == bool(users or items) or bool(users) != bool(items):
         raise click.UsageError("Give either DATA with the pairs, or both --user and --item")
     import pandas as pd
@@ -31,8 +33,8 @@ def command(
     from fastrec.io.readers import read_pairs
 
     check_outputs(output)
-    model = fr.load(model_file)
-    if not isinstance(model, fr.Model):
+    model = load(model_file)
+    if not isinstance(model, Model):
         raise click.UsageError(f"{model!r} recommends tags, and predicts no ratings")
     if data is None:
         pairs = {"user": inputs.typed_ids(users, model.user_ids_), "item": inputs.typed_ids(items, model.item_ids_)}

@@ -3,7 +3,6 @@ from typing import Any
 
 import click
 
-import fastrec as fr
 from fastrec.cli import inputs
 from fastrec.cli.output import check_outputs, emit, output_option
 
@@ -31,11 +30,17 @@ def command(
     jobs: int | None,
 ) -> None:
     """List the best items, or tags, from a saved model."""
+    from fastrec.core.model import Model
+    from fastrec.core.storage import load
+
     check_outputs(output)
-    model = fr.load(model_file)
-    filters: dict[str, Any] = {"exclude": inputs.typed_ids(exclude, model._targets), "exclude_seen": not include_seen}
+    model = load(model_file)
+    filters: dict[str, Any] = {
+        "exclude": inputs.typed_ids(exclude, model.catalog_.targets),
+        "exclude_seen": not include_seen,
+    }
     if history:
-        if users or not isinstance(model, fr.Model):
+        if users or not isinstance(model, Model):
             raise click.UsageError("--history is for a new user of an item model, and does not go with --user")
         emit(model.recommend_for(inputs.typed_ids(history, model.item_ids_), n=n, **filters), output)
         return

@@ -3,7 +3,6 @@ from typing import Any
 
 import click
 
-import fastrec as fr
 from fastrec.cli import inputs
 from fastrec.cli.output import check_outputs, emit, output_option, plot_option
 
@@ -33,13 +32,13 @@ def command(
 ) -> None:
     """Measure how models' time and memory grow over fractions of DATA."""
     from fastrec import plots
-    from fastrec.evaluation.scale import exponents
+    from fastrec.evaluation.scale import exponents, scale
 
     check_outputs(output, plot)
     models = {spec: inputs.make_model(spec) for spec in specs}
     table = inputs.data_for(list(models.values()), data, file_options)
     caps: dict[str, Any] = {"max_seconds": max_seconds, "max_gb": max_gb, "resume": resume}
-    results = fr.scale(models, table, fractions=fractions, n_threads=threads or (None,), **caps)
+    results = scale(models, table, fractions=fractions, n_threads=threads or (None,), **caps)
     emit(results, output)
     click.echo("\nFitted exponents:")
     emit(exponents(results), None)

@@ -3,7 +3,6 @@ from typing import Any
 
 import click
 
-import fastrec as fr
 from fastrec.cli import inputs
 from fastrec.cli.output import check_outputs, emit, output_option
 
@@ -31,9 +30,11 @@ def command(
 
     With --tag or --item, it suggests tags for one post instead.
     """
+    from fastrec.core.tag_model import TagModel
+
     check_outputs(output)
     model = inputs.make_model(spec)
-    if not isinstance(model, fr.TagModel):
+    if not isinstance(model, TagModel):
         raise click.UsageError(f"{spec} is not a tag model; try atrecom")
     if (tags or post_item) and len(users) > 1:
         raise click.UsageError("A post has one user")

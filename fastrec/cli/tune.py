@@ -3,7 +3,6 @@ from typing import Any
 
 import click
 
-import fastrec as fr
 from fastrec._files import require_writable
 from fastrec.cli import inputs
 from fastrec.cli.output import check_outputs, emit, output_option, refuse_overwriting_input
@@ -34,6 +33,8 @@ def command(
     **file_options: Any,
 ) -> None:
     """Search a model's parameters on validation folds of DATA, and list them, best first."""
+    from fastrec.evaluation.tune import tune
+
     check_outputs(output)
     if save:
         refuse_overwriting_input(click.get_current_context(), require_writable(save))
@@ -43,7 +44,7 @@ def command(
     model = inputs.make_model(spec)
     table = inputs.data_for([model], data, file_options)
     with inputs.cluster(scheduler, jobs) as n_jobs:
-        tuning = fr.tune(model, values, table, metric, splits=folds, random_state=seed, n_jobs=n_jobs)
+        tuning = tune(model, values, table, metric, splits=folds, random_state=seed, n_jobs=n_jobs)
     emit(tuning.results, output)
     if save:
         tuning.best_model.save(save)

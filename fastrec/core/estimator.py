@@ -1,122 +1,130 @@
-"""Parameters and fitted state, by scikit-learn's conventions."""
+"""How a model holds what it has learnt, so that it can serve while it is being fitted again.
 
-import dataclasses
-import functools
-import inspect
-from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+A fit runs on a fresh copy of the model, which is then sealed: that copy is the fitted state. The object that the
+user holds only points to it. A public call takes the pointer once, and runs every hook on the state.
+"""
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from fastrec._checks import Threads, check, rules_of, unknown_name
-from fastrec_kernels.sparse.csr import writable
+from fastrec._checks import Threads, check
+from fastrec.core import registry
+from fastrec.core.parameters import Parameters, check_params, defaults_of
+from fastrec.core.state import unpickled, without_derived
+from fastrec_kernels.runtime import threads
+
+Fitted = TypeVar("Fitted", bound="Estimator")
 
 
-class Layout(NamedTuple):
-    kind: str
-    shape: tuple[str | int, ...]
-    indexes: str | None
-
-
-def fitted(kind: str, *shape: str | int, indexes: str | None = None) -> Any:
-    """Declare a piece of learned state, which the base then saves, and checks when loading.
-
-    ``kind`` is a NumPy dtype, ``"csr"`` or ``"json"``. A named dimension, such as ``"users"``, has one
-    size throughout the model. ``indexes`` names the dimension that the array's values are positions in.
-    """
-    return dataclasses.field(init=False, metadata={"layout": Layout(kind, shape, indexes)})
-
-
-@dataclass_transform(kw_only_default=True, eq_default=False)
-class _Keywords:
-    """Gives a subclass a constructor that only stores its annotated fields."""
-
-    def __init_subclass__(cls) -> None:
-        if inspect.get_annotations(cls):
-            dataclasses.dataclass(kw_only=True, eq=False, repr=False)(cls)
-
-
-class Estimator(_Keywords):
+class Estimator(Parameters):
     n_threads: Threads = None
 
     subclasses: ClassVar[dict[str, type[Any]]] = {}
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        Estimator.subclasses[cls._saved_name()] = cls
+        Estimator.subclasses[saved_name(cls)] = cls
 
-    @classmethod
-    def _saved_name(cls) -> str:
-        ours = cls.__module__.startswith("fastrec.")
-        return cls.__name__ if ours else f"{cls.__module__}.{cls.__qualname__}"
-
-    @classmethod
-    @functools.cache
-    def _defaults(cls) -> dict[str, Any]:
-        parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
-        named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
-        return {p.name: p.default for p in sorted(named, key=lambda p: p.name == "n_threads")}
-
-    @classmethod
-    def _layouts(cls) -> dict[str, Layout]:
-        return {f.name: f.metadata["layout"] for f in dataclasses.fields(cls) if f.metadata}  # type: ignore[arg-type]
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's keywords and their values."""
-        return {name: getattr(self, name) for name in self._defaults()}
-
-    def set_params(self, **params: Any) -> Self:
-        """Change keywords. Any but ``n_threads`` takes effect at the next ``fit``."""
-        for name in params.keys() - self._defaults().keys():
-            raise unknown_name(f"{type(self).__name__} parameter", name, self._defaults())
-        vars(self).update(params)
-        return self
-
-    def clone(self, **changes: Any) -> Self:
-        """An unfitted model with the same keywords, but for ``changes``."""
-        return type(self)(**self.get_params()).set_params(**changes)
-
-    def __repr__(self) -> str:
-        defaults = self._defaults()
-        changed = [f"{k}={v!r}" for k, v in self.get_params().items() if repr(v) != repr(defaults[k])]
-        return f"{type(self).__name__}({', '.join(changed)})"
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Assigning to a fitted model makes a new state too, so calls under way keep the old one."""
+        if vars(self).get("_state") is None or name in defaults_of(type(self)):
+            super().__setattr__(name, value)
+            return
+        with turn_of(self):
+            changed = object.__new__(type(self))
+            vars(changed).update(without_derived(self._state))
+            setattr(changed, name, value)
+            adopt(self, changed)
 
     def __getstate__(self) -> dict[str, Any]:
-        # Caches are rebuilt on use, which also restores their alignment.
-        return {name: value for name, value in vars(self).items() if not self._is_cache(name)}
+        attributes = without_derived(self)
+        attributes.pop("_turns", None)
+        if attributes.get("_state") is None:
+            return attributes
+        return {**self.get_params(), "_state": attributes["_state"]}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({k: writable(v) if isinstance(v, np.ndarray) else v for k, v in state.items()})
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        if attributes.get("_state") is not None:
+            adopt(self, attributes["_state"])
+        vars(self).update(unpickled(attributes))
 
-    @classmethod
-    def _is_cache(cls, name: str) -> bool:
-        return hasattr(getattr(cls, name, None), "attrname")
+    _state: ClassVar[Any] = None  # on a fitted model its state; None on that state itself
 
-    def _check_params(self) -> None:
-        rules, defaults = rules_of(type(self)), self._defaults()  # type: ignore[arg-type]
-        for name, value in self.get_params().items():
-            if value is not defaults[name]:
-                check(name, value, rules.get(name))
 
-    def _adopt(self, fresh: Self) -> Self:
-        """Take over a finished fit. Fitting a clone first leaves this model whole if the fit fails."""
-        params = {name: value for name, value in fresh.get_params().items() if name != "n_threads"}
-        self.__dict__ = {**vars(fresh), "_fitted_with": params}
-        return self
+def saved_name(cls: type) -> str:
+    return cls.__name__ if cls.__module__.startswith("fastrec.") else f"{cls.__module__}.{cls.__qualname__}"
 
-    def _require_fit(self) -> None:
-        if "_fitted_with" not in vars(self):
-            raise ValueError(f"This {type(self).__name__} is not fitted; call fit first")
-        for name, value in vars(self)["_fitted_with"].items():
-            if getattr(self, name) is not value and not np.array_equal(getattr(self, name), value):
-                raise ValueError(f"{name} has changed since this {type(self).__name__} was fitted; call fit again")
-        if self.n_threads is not None:
-            check("n_threads", self.n_threads, Threads)
 
-    def _cannot(self, method: str, hook: str) -> NotImplementedError:
-        """The error for a missing ability, which names the models that have it."""
-        base = next(cls for cls in reversed(type(self).__mro__) if hook in vars(cls))
-        import fastrec
+def is_fitted(model: Estimator) -> bool:
+    return "_state" in vars(model)
 
-        models = [getattr(fastrec, name) for name in fastrec.MODELS]
-        able = [cls.__name__ for cls in models if getattr(cls, hook, None) not in (None, getattr(base, hook))]
-        return NotImplementedError(f"{self!r} cannot {method}. These models can: {', '.join(able)}.")
+
+def turn_of(model: Estimator) -> Any:
+    """The lock that makes a model's updates take turns. A forked child has a new one."""
+    return vars(model).setdefault("_turns", {}).setdefault(os.getpid(), threading.RLock())
+
+
+def _read_only(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    return value
+
+
+def adopt(model: Fitted, state: Fitted) -> Fitted:
+    """Seal a finished fit and make it the model's, in one assignment."""
+    vars(state)["_state"] = None
+    shown = {name: _read_only(value) for name, value in without_derived(state).items()}
+    own = {name: value for name, value in vars(model).items() if name == "_turns" or name in defaults_of(type(model))}
+    object.__setattr__(model, "__dict__", {**shown, **own, "_state": state})
+    return model
+
+
+@contextlib.contextmanager
+def refitting(model: Fitted) -> Iterator[Fitted]:
+    """Yield an unfitted copy to learn on. If that ends well, the model takes it as its state."""
+    if is_fitted(model) and model._state is None:
+        raise RuntimeError("A fitted state never changes; fit a clone() of it")
+    with turn_of(model):
+        fresh = model.clone()
+        check_params(fresh)
+        with threads.limit(model.n_threads):
+            yield fresh
+        adopt(model, fresh)
+
+
+def state_of(model: Fitted) -> Fitted:
+    """The model as its latest fit left it. Whatever is asked of this answers from that one fit."""
+    if not is_fitted(model):
+        raise ValueError(f"This {type(model).__name__} is not fitted; call fit first")
+    state = model._state
+    if state is None:
+        return model
+    for name in defaults_of(type(model)):
+        now, then = getattr(model, name), getattr(state, name)
+        if now is not then and name != "n_threads" and not np.array_equal(now, then):
+            raise ValueError(f"{name} has changed since this {type(model).__name__} was fitted; call fit again")
+    return state
+
+
+@contextlib.contextmanager
+def serving(model: Fitted) -> Iterator[Fitted]:
+    """Yield the fitted state, with the model's thread count in force."""
+    state = state_of(model)
+    if model.n_threads is not None:
+        check("n_threads", model.n_threads, Threads)
+    with threads.limit(None if state is model else model.n_threads):
+        yield state
+
+
+def lacking(model: Estimator, ability: str, hook: str) -> NotImplementedError:
+    """The error for a missing ability, which names the models that have it."""
+    base = next(cls for cls in reversed(type(model).__mro__) if hook in vars(cls))
+    classes = map(registry.resolve, registry.MODELS)
+    able = [cls.__name__ for cls in classes if getattr(cls, hook, None) not in (None, getattr(base, hook))]
+    return NotImplementedError(f"{model!r} cannot {ability}. These models can: {', '.join(able)}.")

@@ -1,6 +1,5 @@
 """The model file: a zip of ``.npy`` arrays and a JSON manifest. See docs/model-files.md."""
 
-import io
 import json
 import math
 import operator
@@ -10,16 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from fastrec import __version__
 from fastrec._files import PathLike, replacing
-from fastrec.core.estimator import Estimator, Layout
-from fastrec.data.ids import Ids
+from fastrec._version import __version__
+from fastrec.core import registry
+from fastrec.core.estimator import Estimator, adopt, saved_name
+from fastrec.core.migration import from_format_1
+from fastrec.core.parameters import check_params
+from fastrec.core.pieces import Assembler, Pieces, require, take_apart
+from fastrec.core.state import layouts_of, without_derived
 from fastrec_kernels.runtime.jit import Array
-from fastrec_kernels.sparse.csr import Csr
 
-FORMAT = 1
+FORMAT = 2
 _MANIFEST = "manifest.json"
-_CSR_PARTS = {"indptr": "int64", "indices": "int32", "values": "float32"}
+
+
+class _NeedsOtherCode(Exception):
+    """The file may be sound, but this program cannot open it."""
 
 
 def _plain(value: Any) -> Any:
@@ -29,131 +34,70 @@ def _plain(value: Any) -> Any:
     raise ValueError(f"A model that holds {what} cannot be saved: model files hold data, never code")
 
 
-def save(model: Estimator, path: PathLike) -> None:
-    layouts, params = model._layouts(), model.get_params()
-    if lost := [name for name in model.__getstate__() if name not in (*layouts, *params, "_fitted_with")]:
-        raise ValueError(f"{type(model).__name__} cannot be saved: declare {lost[0]} with fastrec.fitted")
+def save(state: Estimator, path: PathLike) -> None:
+    """What is written has passed the checks of loading, so a file that saves also opens."""
+    cls, params = type(state), state.get_params()
+    try:
+        for name in without_derived(state).keys() - {*layouts_of(cls), *params, "_state"}:
+            raise ValueError(f"declare {name} with fastrec.fitted")
+        pieces = take_apart(state, Pieces({}, {}))
+        Assembler(pieces, FORMAT, cls).fields(cls)
+    except ValueError as error:
+        raise ValueError(f"{cls.__name__} cannot be saved: {error}") from None
     params.pop("n_threads", None)  # it describes the machine, not the model
-    state: dict[str, Any] = {}
-    arrays: dict[str, Array] = {}
-    for name, layout in layouts.items():
-        value = getattr(model, name)
-        if layout.kind == "json":
-            state[name] = value
-        elif layout.kind == "ids" and value.values.dtype == object:
-            state[name] = value.values.tolist()
-        elif layout.kind == "csr":
-            arrays |= {f"{name}.{part}": getattr(value, part) for part in _CSR_PARTS}
-        else:
-            arrays[name] = value.values if layout.kind == "ids" else np.asarray(value, layout.kind, order="C")
-    manifest = {"format": FORMAT, "written_by": __version__, "model": model._saved_name(), "params": params}
-    text = json.dumps({**manifest, "state": state}, default=_plain, allow_nan=False)
+    manifest = {"format": FORMAT, "written_by": __version__, "model": saved_name(cls), "params": params}
+    text = json.dumps({**manifest, "state": pieces.plain}, default=_plain)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), text)
-        for name, array in arrays.items():
+        for name, array in pieces.arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
 
 
-def _require(condition: Any, problem: str) -> None:
-    if not condition:
-        raise ValueError(problem)
+def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
+    with archive.open(name) as member:
+        np.lib.format.read_magic(member)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        size = member.tell() + math.prod(shape) * dtype.itemsize
+    require(size == archive.getinfo(name).file_size, f"{name} is not as long as its header says")
+    with archive.open(name) as member:
+        return np.lib.format.read_array(member, allow_pickle=False)
 
 
-class _NeedsOtherCode(Exception):
-    """The file may be sound, but this program cannot open it."""
+def _read(archive: zipfile.ZipFile, file_size: int) -> Any:
+    # Without compression, no member can take more memory than the file takes on disk.
+    require(all(member.compress_type == zipfile.ZIP_STORED for member in archive.filelist), "it is compressed")
+    require(sum(member.file_size for member in archive.filelist) <= file_size, "its members are longer than itself")
+    manifest = json.loads(archive.read(_MANIFEST))
+    name, version = manifest["model"], operator.index(manifest["format"])
+    if version > FORMAT:
+        raise _NeedsOtherCode(f"has format {version}, and this fastrec reads up to {FORMAT}; upgrade fastrec")
+    require(version >= 1, f"there is no format {version}")
+    cls = registry.resolve(name) if name in registry.MODELS else Estimator.subclasses.get(name)
+    if cls is None:
+        raise _NeedsOtherCode(f"holds a {name}, which is not defined here; import its class first")
+    state = cls(**manifest["params"])
+    check_params(state)
+    members = [member for member in archive.namelist() if member.endswith(".npy")]
+    pieces = Pieces(
+        {member.removesuffix(".npy"): _read_array(archive, member) for member in members}, manifest["state"]
+    )
+    if version == 1:
+        from_format_1(cls, pieces)
+    vars(state).update(Assembler(pieces, version, cls).fields(cls))
+    state._check_state()
+    if version < FORMAT:
+        state._migrate(version)
+    return adopt(state.clone(), state)
 
 
-class _Reader:
-    """Reads a file's pieces, and checks each against its declared layout before any kernel sees it."""
-
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self.archive = archive
-        self.manifest = json.loads(self.member(_MANIFEST))
-        self.sizes: dict[str | int, int] = {}
-        self.highest: list[tuple[str, str, int]] = []
-
-    def member(self, name: str) -> bytes:
-        _require(name in self.archive.namelist(), f"{name} is missing")
-        # Without compression, no member can take more memory than the file takes on disk.
-        _require(self.archive.getinfo(name).compress_type == zipfile.ZIP_STORED, f"{name} is compressed")
-        return self.archive.read(name)
-
-    def array(self, name: str, dtype: str, shape: tuple[str | int, ...]) -> Array:
-        content = self.member(f"{name}.npy")
-        stream = io.BytesIO(content)
-        np.lib.format.read_magic(stream)
-        found, is_fortran, found_dtype = np.lib.format.read_array_header_1_0(stream)
-        _require(found_dtype == dtype and not is_fortran, f"{name} is not a C-ordered array of {dtype}")
-        _require(len(found) == len(shape), f"{name} has {len(found)} dimensions, not {len(shape)}")
-        for dimension, size in zip(shape, found, strict=True):
-            self.measure(name, dimension, size)
-        array = np.frombuffer(content, dtype, offset=stream.tell())
-        _require(array.size == math.prod(found), f"{name} is not as long as its header says")
-        _require(array.dtype.kind != "f" or np.isfinite(array).all(), f"{name} holds NaN or infinity")
-        return array.reshape(found).copy()
-
-    def measure(self, name: str, dimension: str | int, size: int) -> None:
-        expected = dimension if isinstance(dimension, int) else self.sizes.setdefault(dimension, size)
-        _require(0 <= size == expected, f"{name} has {size} {dimension}, where {expected} are expected")
-
-    def positions(self, name: str, array: Array, dimension: Any) -> None:
-        if array.size:
-            _require(array.min() >= 0, f"{name} holds a negative position")
-            self.highest.append((name, dimension, int(array.max())))
-
-    def ids(self, name: str, dimension: Any) -> Ids:
-        if name in self.manifest["state"]:
-            listed = self.manifest["state"][name]
-            _require({type(value) for value in listed} in ({str}, {int}), f"{name} is not a list of ids")
-            self.measure(name, dimension, len(listed))
-            values = np.array(listed, object)
-        else:
-            values = self.array(name, "int64", (dimension,))
-        _require(len(values) and (values[1:] > values[:-1]).all(), f"{name} is empty or out of order")
-        return Ids(values, dimension.removesuffix("s"))
-
-    def csr(self, name: str, rows: Any, columns: Any) -> Csr:
-        indptr = self.array(f"{name}.indptr", "int64", (f"offsets of {name}",))
-        indices = self.array(f"{name}.indices", "int32", (f"entries of {name}",))
-        values = self.array(f"{name}.values", "float32", (f"entries of {name}",))
-        self.measure(name, rows, len(indptr) - 1)
-        matrix = Csr(indptr, indices, values, self.sizes[columns])
-        _require(matrix.is_canonical(), f"{name} has an index out of range or out of order")
-        return matrix
-
-    def piece(self, name: str, layout: Layout) -> Any:
-        if layout.kind == "json":
-            return self.manifest["state"][name]
-        if layout.kind in ("ids", "csr"):
-            return getattr(self, layout.kind)(name, *layout.shape)
-        array = self.array(name, layout.kind, layout.shape)
-        if layout.indexes:
-            self.positions(name, array, layout.indexes)
-        return array if layout.shape else array.item()
-
-    def model(self) -> Any:
-        name, version = self.manifest["model"], operator.index(self.manifest["format"])
-        if version > FORMAT:
-            raise _NeedsOtherCode(f"has format {version}, and this fastrec reads up to {FORMAT}; upgrade fastrec")
-        _require(version >= 1, f"there is no format {version}")
-        if name not in Estimator.subclasses:
-            raise _NeedsOtherCode(f"holds a {name}, which is not defined here; import its class first")
-        model = Estimator.subclasses[name](**self.manifest["params"])
-        model._check_params()
-        for field, layout in model._layouts().items():
-            setattr(model, field, self.piece(field, layout))
-        for field, dimension, highest in self.highest:
-            _require(highest < self.sizes[dimension], f"{field} points past the last of the {dimension}")
-        model._check_state()
-        return model._adopt(model)
-
-
-def read(path: PathLike) -> Any:
-    with Path(path).expanduser().open("rb") as file:
+def load(path: PathLike) -> Any:
+    """Open a model that ``save`` wrote. No code in the file is run, and every index in it is checked."""
+    location = Path(path).expanduser()
+    with location.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                return _Reader(archive).model()
+                return _read(archive, location.stat().st_size)
         except _NeedsOtherCode as error:
             raise ValueError(f"{path} {error}") from None
         except MemoryError:

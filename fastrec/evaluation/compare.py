@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from fastrec import split
 from fastrec._checks import Jobs, Seed, checked
 from fastrec._cluster import run_jobs
-from fastrec.core.ranker import Ranker
+from fastrec.core.parameters import check_params
+from fastrec.core.recommender import Recommender
 from fastrec.evaluation.metrics import evaluate
+from fastrec.split import fold_labels, partition, random
 from fastrec_kernels.runtime.jit import timed
 
 
@@ -19,7 +20,7 @@ class _Folds:
 
     def __init__(self, data: Any, n_splits: int, random_state: int | None) -> None:
         self.data, self.n_splits = data, n_splits
-        self.labels = split.fold_labels(data, n_splits, random_state=random_state)
+        self.labels = fold_labels(data, n_splits, random_state=random_state)
         self.latest: tuple[int, Any] = (-1, None)
 
     def __len__(self) -> int:
@@ -28,37 +29,39 @@ class _Folds:
     def __getitem__(self, fold: int) -> Any:
         latest = self.latest
         if latest[0] != fold:
-            self.latest = latest = (fold, split.partition(self.data, self.labels == fold))
+            self.latest = latest = (fold, partition(self.data, self.labels == fold))
         return latest[1]
 
 
-def named_models(models: Any) -> dict[str, Ranker]:
+def named_models(models: Any) -> dict[str, Recommender]:
     if not isinstance(models, Mapping):
         listed = list(models) if isinstance(models, list | tuple) else [models]
         models = {repr(model): model for model in listed}
         if len(models) < len(listed):
             raise ValueError("Two of the models are the same; pass a dict to name them")
     for model in models.values() or [None]:
-        if not isinstance(model, Ranker):
+        if not isinstance(model, Recommender):
             raise TypeError(f"Expected models, such as fastrec.LFM(), not {model!r}")
-        model._check_params()
+        check_params(model)
     return dict(models)
 
 
-def _pairs(model: Ranker, data: Any, splits: Any, random_state: int | None) -> Any:
+def _pairs(model: Recommender, data: Any, splits: Any, random_state: int | None) -> Any:
     if isinstance(splits, numbers.Number):
         if data is None:
             raise ValueError("Pass data to make folds from, or splits=[(train, test), ...]")
-        data = model._as_data(data)
-        return [split.random(data, random_state=random_state)] if splits == 1 else _Folds(data, splits, random_state)  # type: ignore[arg-type]
+        data = model.as_data(data)
+        return [random(data, random_state=random_state)] if splits == 1 else _Folds(data, splits, random_state)  # type: ignore[arg-type]
     pairs = list(splits)
     pairs = [tuple(pairs)] if len(pairs) == 2 and not isinstance(pairs[0], tuple | list) else pairs
     if not pairs or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise ValueError("splits must be a number of folds, or (train, test) pairs")
-    return [(model._as_data(train), model._as_data(test)) for train, test in pairs]
+    return [(model.as_data(train), model.as_data(test)) for train, test in pairs]
 
 
-def _fit_and_evaluate(shared: tuple[Any, dict[str, Ranker], dict[str, Any]], task: tuple[int, str]) -> pd.DataFrame:
+def _fit_and_evaluate(
+    shared: tuple[Any, dict[str, Recommender], dict[str, Any]], task: tuple[int, str]
+) -> pd.DataFrame:
     (pairs, models, options), (fold, name) = shared, task
     train, test = pairs[fold]
     model, fit_seconds = timed(lambda: models[name].clone().fit(train))

@@ -7,10 +7,14 @@ import numpy as np
 import pandas as pd
 
 from fastrec._checks import Count, check, unknown_name
-from fastrec.core.model import Model
-from fastrec.core.ranker import Ranker
-from fastrec.core.tag_model import TagModel
+from fastrec._messages import Message, Option
+from fastrec.core.estimator import serving
+from fastrec.core.model import Model, predict_pairs
+from fastrec.core.recommender import Recommender, rank_users
+from fastrec.core.tag_model import TagModel, rank_posts
+from fastrec.data.ids import Ids
 from fastrec.data.ratings import Ratings
+from fastrec.data.tags import Tags
 from fastrec_kernels.ranking.metrics import tally_hits
 from fastrec_kernels.ranking.topn import Ranking
 from fastrec_kernels.runtime.jit import Array
@@ -45,29 +49,57 @@ def _mean_by(users: Array, values: Array, n_users: int) -> Array:
 def _rating_errors(model: Model, test: Ratings, per_user: bool) -> dict[str, Any]:
     matrix = test.matrix
     users = np.repeat(model.user_ids_.positions(test.user_ids), matrix.degrees)
-    errors = model._predict(users, take(model.item_ids_.positions(test.item_ids), matrix.indices)) - matrix.values
+    errors = predict_pairs(model, users, take(model.item_ids_.positions(test.item_ids), matrix.indices)) - matrix.values
     if not per_user:
         return {"rmse": np.sqrt(np.square(errors).mean()), "mae": np.abs(errors).mean()}
     squares, sizes = (_mean_by(matrix.row_of_entries, values, test.n_users) for values in (errors**2, np.abs(errors)))
     return {"rmse": np.sqrt(squares), "mae": sizes}
 
 
-def _rank_test_users(model: Ranker, test: Any, n: int, relevant: float | None, exclude_seen: bool) -> _Lists:
-    wanted = model._relevant(test, relevant, exclude_seen)
+def _among(targets: Ids, matrix: Csr, columns: Ids) -> Csr:
+    """With its columns as positions among the model's targets, and -1 for one that the model does not know."""
+    return matrix._replace(indices=take(targets.positions(columns), matrix.indices), n_columns=len(targets))
+
+
+def _relevant(model: Recommender, test: Any, threshold: float | None, exclude_seen: bool) -> Csr:
+    """For each test user, the targets that a list should hold."""
+    catalog = model.catalog_
+    if not isinstance(test, Tags):
+        matrix = test.matrix if threshold is None else test.matrix.keep(test.matrix.values >= np.float32(threshold))
+        return _among(catalog.targets, matrix, test.item_ids)
+    if threshold is not None:
+        raise ValueError(Message(Option("relevant"), " is a rating, and tags have none"))
+    used = _among(catalog.targets, test.user_tag_counts(), test.tag_ids)
+    users = catalog.users.positions(test.user_ids)[used.row_of_entries]
+    return used.keep(catalog.seen.places(users, used.indices) < 0) if exclude_seen else used
+
+
+def _rank_test_users(model: Recommender, test: Any, n: int, relevant: float | None, exclude_seen: bool) -> _Lists:
+    wanted = _relevant(model, test, relevant, exclude_seen)
     rows = np.flatnonzero(wanted.degrees)
     if not len(rows):
-        raise ValueError("Nothing in the test data is relevant" + ("" if relevant is None else "; lower relevant="))
+        raise ValueError(
+            Message(
+                "Nothing in the test data is relevant", *(() if relevant is None else ("; lower ", Option("relevant")))
+            )
+        )
     positions = model.user_ids_.positions(test.user_ids)[rows]
-    return _Lists(model._rank_users(positions, n, model._user_filters(positions, exclude_seen)), wanted, rows, rows)
+    return _Lists(rank_users(model, positions, n, model.catalog_.filters(positions, exclude_seen)), wanted, rows, rows)
 
 
-def _rank_test_posts(model: Ranker, test: Any, n: int) -> _Lists:
+def _rank_test_posts(model: Recommender, test: Any, n: int) -> _Lists:
     if not isinstance(model, TagModel):
         raise ValueError("per_post is for tag models")
-    return _Lists(*model._rank_posts(test, n), np.arange(len(test.matrix.indices)), test.matrix.row_of_entries)
+    owners = test.matrix.row_of_entries
+    users, items = (
+        model.user_ids_.positions(test.user_ids)[owners],
+        model.item_ids_.positions(test.item_ids)[test.matrix.indices],
+    )
+    given = _among(model.tag_ids_, test.post_tags, test.tag_ids)
+    return _Lists(rank_posts(model, users, items, n), given, np.arange(len(owners)), owners)
 
 
-def _ranking_metrics(model: Ranker, lists: _Lists, n: int, n_users: int | None) -> dict[str, Any]:
+def _ranking_metrics(model: Recommender, lists: _Lists, n: int, n_users: int | None) -> dict[str, Any]:
     """Means over all lists or, given the number of test users, over each user's."""
     counts = lists.relevant.degrees[lists.rows]
     possible = np.minimum(counts, min(n, counts.max()))
@@ -81,9 +113,9 @@ def _ranking_metrics(model: Ranker, lists: _Lists, n: int, n_users: int | None) 
     }
     if n_users:
         return {name: _mean_by(lists.users, values, n_users) for name, values in metrics.items()}
-    is_listed = np.zeros(len(model._targets) + 1, bool)
+    is_listed = np.zeros(len(model.catalog_) + 1, bool)
     is_listed[lists.ranking.columns] = True
-    coverage = np.count_nonzero(is_listed[:-1]) / np.count_nonzero(model._popularity)
+    coverage = np.count_nonzero(is_listed[:-1]) / np.count_nonzero(model.catalog_.popularity)
     return {**{name: values.mean() for name, values in metrics.items()}, "coverage": coverage}
 
 
@@ -114,10 +146,23 @@ def evaluate(
     """
     check("n", n, Count)
     check("relevant", relevant, float | None)
-    if not isinstance(model, Ranker):
+    if not isinstance(model, Recommender):
         raise TypeError(f"evaluate takes a fitted model first, not a {type(model).__name__}")
-    model._require_fit()
-    test = model._as_data(test)
+    with serving(model) as state:
+        return _evaluate(state, test, n, relevant, metrics, exclude_seen, per_post, per_user)
+
+
+def _evaluate(
+    model: Recommender,
+    test: Any,
+    n: int,
+    relevant: float | None,
+    metrics: Any,
+    exclude_seen: bool,
+    per_post: bool,
+    per_user: bool,
+) -> Any:
+    test = model.as_data(test)
     can_rate = model.rates and not test.is_implicit
     names = [*(ERRORS if can_rate else ()), *RANKING] if metrics is None else check_metrics(metrics)
     results: dict[str, Any] = {}

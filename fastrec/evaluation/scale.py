@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -35,9 +36,11 @@ def _measure(folder: Path, model: Any, max_seconds: float, max_gb: float) -> dic
     report, job = folder / "report.json", folder / "model.pickle"
     job.write_bytes(cloudpickle.dumps(model))
     report.write_text("{}")
+    # The child must find a model's module wherever this process did, such as beside the script.
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(str(Path(folder).absolute()) for folder in sys.path)}
     with (folder / "errors.txt").open("w+") as errors:
         child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "fastrec.evaluation.scale_point", str(folder)], stderr=errors
+            [sys.executable, "-P", "-m", "fastrec.evaluation.scale_point", str(folder)], stderr=errors, env=environment
         )
         status, peak, deadline, started = "ok", 0.0, time.monotonic() + _SETUP_SECONDS, False
         try:
@@ -113,7 +116,7 @@ def scale(
     passes ``max_seconds`` or ``max_gb``, says so in ``status``. With ``resume``, a file's name, an
     interrupted sweep goes on where it stopped.
     """
-    data = next(iter(named_models(models).values()))._as_data(data)
+    data = next(iter(named_models(models).values())).as_data(data)
     for fraction in fractions:
         check("fraction", fraction, Share)
     sources = {f"{f:.4g} of users": partial(data.sample, users=None if f == 1 else f) for f in sorted(fractions)}

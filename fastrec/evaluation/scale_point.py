@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import fastrec as fr
 from fastrec._files import replacing
+from fastrec.data.ratings import Ratings
+from fastrec.mining.profiles import genre_profiles
 from fastrec_kernels.runtime.jit import timed
 
 
@@ -16,7 +17,7 @@ def _with_profiles(model: Any, data: Any) -> tuple[Any, str]:
     params = model.get_params()
     needs_them = params.get("classes") == "attributes" or params.get("cold_start") == "communities"
     if needs_them and data.user_attributes is None and data.item_attributes is not None:
-        return fr.Ratings(data, user_attributes=fr.genre_profiles(data)), "genre profiles as user attributes"
+        return Ratings(data, user_attributes=genre_profiles(data)), "genre profiles as user attributes"
     return data, ""
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from fastrec._checks import checked
-from fastrec.core.ranker import Ranker
+from fastrec.core.recommender import Recommender
 from fastrec.evaluation.compare import compare
 from fastrec.evaluation.metrics import ERRORS, check_metrics
 
@@ -38,7 +38,7 @@ def _candidates(grid: Any) -> list[dict[str, Any]]:
 
 @checked
 def tune(
-    model: Ranker, grid: Any, data: Any = None, metric: str | None = None, *, splits: Any = 3, **options: Any
+    model: Recommender, grid: Any, data: Any = None, metric: str | None = None, *, splits: Any = 3, **options: Any
 ) -> Tuning:
     """Try every combination in ``grid``, a dict of lists or a list of such dicts, and refit the best on ``data``.
 
@@ -50,7 +50,7 @@ def tune(
     >>> tune(fr.LFM(), {"n_epochs": [1, 20]}, fr.datasets.synthetic()).best_params
     {'n_epochs': 20}
     """
-    data = None if data is None else model._as_data(data)
+    data = None if data is None else model.as_data(data)
     metric = metric or ("rmse" if model.rates and not (data is not None and data.is_implicit) else "ndcg")
     candidates = _candidates(grid)
     models = {number: model.clone(**params) for number, params in enumerate(candidates)}

@@ -2,7 +2,6 @@
 
 import numbers
 from dataclasses import dataclass, field, replace
-from fastrec_kernels.runtime.forks import derived
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from fastrec.mining import profiles
 from fastrec_kernels.linkage import dendrogram
 from fastrec_kernels.linkage.spanning import spanning_forest
 from fastrec_kernels.runtime import threads
+from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr, count_pairs
 

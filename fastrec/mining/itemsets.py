@@ -2,17 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from fastrec_kernels.runtime.forks import derived
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
 from fastrec._checks import Between, Count, Share, Threads, checked
+from fastrec._messages import Message, Option
 from fastrec._runtime import require_memory
 from fastrec.data.baskets import Baskets
 from fastrec_kernels.itemsets import fpgrowth, rules
 from fastrec_kernels.runtime import threads
+from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr
 
@@ -127,7 +128,15 @@ def frequent_itemsets(
     2  (jam, tea)      2  0.666667
     """
     if (min_support is None) == (min_count is None):
-        raise ValueError("Pass either min_support=, a share of the baskets, or min_count=, a number of them")
+        raise ValueError(
+            Message(
+                "Pass either ",
+                Option("min_support"),
+                ", a share of the baskets, or ",
+                Option("min_count"),
+                ", a number",
+            )
+        )
     with threads.limit(n_threads):
         data = Baskets(baskets)
         # 7 in 25 meets 0.28, though 0.28 × 25 rounds to just above 7.
@@ -135,11 +144,12 @@ def frequent_itemsets(
         try:
             tree = fpgrowth.mine(data.by_item, min(int(count), len(data) + 1), max_len, max_itemsets)
         except fpgrowth.TooMany:
-            raise ValueError(
-                f"There are more than {max_itemsets:,} itemsets in {count:,} or more baskets. Raise "
-                f"{'min_count' if min_count else 'min_support'}=, or bound their length with max_len=, "
-                "or raise max_itemsets= if memory allows."
-            ) from None
+            message = Message(
+                f"There are more than {max_itemsets:,} itemsets in {count:,} or more baskets. Raise ",
+                *(Option("min_count" if min_count else "min_support"), ", or bound their length with "),
+                *(Option("max_len"), ", or raise ", Option("max_itemsets"), " if memory allows."),
+            )
+            raise ValueError(message) from None
     return FrequentItemsets(tree, data.items, len(data), count)
 
 
@@ -166,8 +176,14 @@ def association_rules(
         with threads.limit(n_threads):
             triples = rules.derive(itemsets.tree, itemsets.parents, float(min_confidence), max_consequent, max_rules)
     except fpgrowth.TooMany:
-        raise ValueError(
-            f"There are more than {max_rules:,} rules. Raise min_confidence=, or lower max_consequent=, "
-            "or mine fewer itemsets, or raise max_rules= if memory allows."
-        ) from None
+        message = Message(
+            *(f"There are more than {max_rules:,} rules. Raise ", Option("min_confidence"), ", or lower "),
+            *(
+                Option("max_consequent"),
+                ", or mine fewer itemsets, or raise ",
+                Option("max_rules"),
+                " if memory allows.",
+            ),
+        )
+        raise ValueError(message) from None
     return AssociationRules(itemsets, triples)

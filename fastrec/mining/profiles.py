@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastrec._messages import Message, Option
 from fastrec.data import attributes
 from fastrec.data.ratings import Ratings
+from fastrec_kernels.runtime.forks import imported
 from fastrec_kernels.runtime.jit import Array
-from fastrec_kernels.runtime.simd import pad_rows
 from fastrec_kernels.sparse.csr import Csr
 from fastrec_kernels.sparse.products import sparse_times_dense
 
@@ -16,11 +17,6 @@ LIKES = "likes"
 _LIKE_RATIO, _MIN_LIKED_ITEMS = 1.25, 2
 _SIGNIFICANCE = 0.05
 _RIDGE_STRENGTHS = np.append(np.geomspace(1, 1e6, 25), np.inf)
-
-
-def sum_rows(members: Csr, values: Array) -> Array:
-    """``members @ values``, for a dense matrix of any width."""
-    return sparse_times_dense(members, pad_rows(values))[:, : values.shape[1]]
 
 
 def liked_categories(ratings: Ratings) -> tuple[list[str], Array]:
@@ -32,7 +28,7 @@ def liked_categories(ratings: Ratings) -> tuple[list[str], Array]:
     tree = [branch for branch in attributes.learn_tree(ratings.item_attributes) if branch["kind"] == "category"]
     matrix = ratings.matrix
     liked = matrix.keep(matrix.less_by_row(matrix.row_means()).values >= 0).with_ones()
-    counts = sum_rows(liked, attributes.encode(tree, ratings.item_attributes, ratings.items))
+    counts = sparse_times_dense(liked, attributes.encode(tree, ratings.item_attributes, ratings.items))
     expected = np.outer(liked.degrees, counts.sum(axis=0) / max(1, len(liked.indices)))
     names = [leaf for branch in tree for leaf in branch["leaves"]]
     return names, (counts >= np.maximum(_LIKE_RATIO * expected, _MIN_LIKED_ITEMS)).astype(np.float32)
@@ -45,7 +41,7 @@ def genre_profiles(ratings: Ratings) -> pd.DataFrame:
     """
     names, likes = liked_categories(ratings)
     if not names:
-        raise ValueError("Profiles need item categories, such as genres; pass item_attributes= to Ratings")
+        raise ValueError(Message("Profiles need item categories, such as genres; pass ", Option("item_attributes")))
     return pd.DataFrame({"genres": [[names[k] for k in row.nonzero()[0]] for row in likes]}, ratings.users)
 
 
@@ -59,9 +55,9 @@ def user_leaves(ratings: Ratings) -> tuple[list[attributes.Branch], Array]:
 
 def feature_p_values(members: Csr, leaves: Array, is_counted: Array) -> Array:
     """For each group of users and each leaf: the chance of so many holders in as many random users."""
-    from scipy.stats import hypergeom
+    hypergeom = imported("scipy.stats").hypergeom
 
-    holders = sum_rows(members, leaves).astype(np.int64)
+    holders = sparse_times_dense(members, leaves).astype(np.int64)
     totals, sizes = leaves[is_counted].sum(axis=0, dtype=np.int64), members.degrees[:, None]
     n_users, p_values = is_counted.sum(), np.ones(holders.shape)
     groups, columns = np.nonzero(holders * n_users > sizes * totals)  # the test is slow, and one-sided
@@ -89,7 +85,7 @@ def regress(features: Array, targets: Csr, total_squares: float) -> Array:
     """
     n_users = np.count_nonzero(features.any(axis=1))
     spreads, axes = np.linalg.eigh(features.T.astype(float) @ features)
-    spreads, cross = np.maximum(spreads, 0), sum_rows(targets, features) @ axes
+    spreads, cross = np.maximum(spreads, 0), sparse_times_dense(targets, features) @ axes
     shrunk = 1 / (spreads + _RIDGE_STRENGTHS[:, None])
     explained = (np.square(cross).sum(axis=0) * shrunk * (2 - spreads * shrunk)).sum(axis=1)
     freedom = 1 - (spreads * shrunk).sum(axis=1) / max(n_users - 1, 1)

@@ -1,12 +1,12 @@
 """Similarities between rows, as NumPy functions of the co-occurrence engine's statistics."""
 
 from collections.abc import Callable
-from fastrec_kernels.runtime.forks import derived
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from fastrec_kernels.ranking.topn import Filters, Ranking, no_penalty, only_positive, top_n
+from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.similarity.cooccurrence import Block, Product
 from fastrec_kernels.similarity.distances import Distances
@@ -79,7 +79,7 @@ class PairStats:
 
     @property
     def norm(self) -> Array:
-        return for_rows(self._any_block(), np.sqrt(self._queries.row_norms()).astype(np.float32))
+        return for_rows(self._any_block(), np.sqrt(self._queries.row_squares()).astype(np.float32))
 
     @property
     def other_norm(self) -> Array:
@@ -126,6 +126,14 @@ Measure = MeasureName | Callable[[PairStats], Any]
 _BUILT_IN = {"cosine": cosine, "pearson": pearson, "jaccard": jaccard, "walk": walk, "dot": lambda pairs: pairs.dot}
 
 
+class Groups(NamedTuple):
+    """Each query's group and each other row's, and for each query what a similarity across groups is multiplied by."""
+
+    own: Array
+    others: Array
+    outsider_weights: Array
+
+
 class Similarity:
     """Similarities of blocks of query rows to the rows of a matrix. ``"euclidean"`` is 1 / (1 + distance)."""
 
@@ -158,7 +166,7 @@ class Similarity:
 
     @derived
     def norms(self) -> Array:
-        return np.sqrt(self.rows.row_norms()).astype(np.float32)
+        return np.sqrt(self.rows.row_squares()).astype(np.float32)
 
     def __call__(self, queries: Csr, selves: Array) -> Block:
         """A fresh block, with 0 for each query's own row in ``selves``; a new row has -1 there."""
@@ -176,6 +184,17 @@ class Similarity:
             block[selves >= 0, selves[selves >= 0]] = 0
             block[:, self.rows.n_rows :] = 0
         return block
+
+    def positive(self, queries: Csr, selves: Array, groups: Groups | None = None) -> Block:
+        block = self(queries, selves)
+        values = np.maximum(cells(block), 0, out=cells(block))
+        if groups:
+            is_outsider = for_rows(block, groups.own) != for_columns(block, groups.others)
+            values *= np.where(is_outsider, for_rows(block, groups.outsider_weights), np.float32(1))
+        return block
+
+    def strongest(self, queries: Csr, selves: Array, groups: Groups | None, n: int) -> Csr:
+        return strongest(self.positive(queries, selves, groups), n, self.rows.n_rows)
 
     def _call_measure(self, pairs: PairStats) -> Array:
         """A user's function. Pairs that share nothing get 0, so dense and sparse blocks agree."""
@@ -217,7 +236,7 @@ def strongest(block: Block, n: int, n_columns: int) -> Csr:
 
 
 def as_dense(block: Block, n_columns: int) -> Array:
-    return block.to_dense() if isinstance(block, Csr) else block[:, :n_columns]
+    return block.to_dense() if isinstance(block, Csr) else np.ascontiguousarray(block[:, :n_columns])
 
 
 def as_sparse(block: Block, n_columns: int) -> Csr:

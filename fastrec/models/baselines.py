@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastrec.core.model import Model
-from fastrec.core.ranker import Part
+from fastrec.core.explanation import Terms
+from fastrec.core.model import Model, require_ratings
 from fastrec.data.ratings import Ratings
 from fastrec_kernels.ranking.topn import Factors, Scores
 from fastrec_kernels.runtime.jit import Array
@@ -20,13 +20,13 @@ class Popular(Model):
     """
 
     def _score_users(self, users: Array) -> Scores:
-        return self._score_by_popularity(users)
+        return self.catalog_.popular(users)
 
     def _score_history(self, history: Csr, attributes: object) -> Scores:
-        return self._score_by_popularity(history.degrees)
+        return self.catalog_.popular(history.degrees)
 
-    def _explain(self, user: int, item: int) -> list[Part]:
-        return [Part("popularity", self._popularity[item])]
+    def _explain(self, user: int, item: int) -> list[Terms]:
+        return [Terms("popularity", self.catalog_.popularity[item])]
 
 
 class Bias(Model):
@@ -41,23 +41,21 @@ class Bias(Model):
     """
 
     def _fit(self, ratings: Ratings) -> None:
-        self._require_ratings()
-        _ = self._biases
+        require_ratings(self)
 
     def _score_pairs(self, users: Array, items: Array) -> Array:
-        return self._baseline(users, items)
+        return self.baseline_.of_pairs(users, items)
 
     def _score_levels(self, user_biases: Array) -> Scores:
-        mean, _, item_biases = self._biases
         no_factors = np.empty((len(user_biases), 0), np.float32)
-        levels = (mean + user_biases).astype(np.float32)
-        return Factors(no_factors, levels, pack_panels(no_factors), item_biases)
+        levels = (self.baseline_.mean + user_biases).astype(np.float32)
+        return Factors(no_factors, levels, pack_panels(no_factors), self.baseline_.items)
 
     def _score_users(self, users: Array) -> Scores:
-        return self._score_levels(self._biases.users[users])
+        return self._score_levels(self.baseline_.users[users])
 
     def _score_history(self, history: Csr, attributes: object) -> Scores:
-        return self._score_levels(self._biases_with(history).users)
+        return self._score_levels(self.baseline_.user_biases(history))
 
-    def _explain(self, user: int, item: int) -> list[Part]:
-        return self._bias_parts(user, item)
+    def _explain(self, user: int, item: int) -> list[Terms]:
+        return self.baseline_.terms(user, item)

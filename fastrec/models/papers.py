@@ -1,11 +1,9 @@
-"""Models by name: each paper's settings, and whatever a model file holds."""
+"""Models by name: each paper's settings, and what the command line calls them."""
 
 from typing import Any
 
-import fastrec
 from fastrec._checks import unknown_name
-from fastrec._files import PathLike
-from fastrec.core import storage
+from fastrec.core.registry import MODELS, resolve
 from fastrec.data.ratings import Ratings
 
 _EASE_IS_CHEAP_UP_TO = 5000  # items: a second to fit, and a file of 100 MB
@@ -67,26 +65,19 @@ def published(name: str, **overrides: Any) -> Any:
     if str(name).lower() not in by_lower:
         raise unknown_name("published model", name, PUBLISHED)
     model, settings = by_lower[name.lower()]
-    return getattr(fastrec, model)(**settings).set_params(**overrides)
+    return resolve(model)(**settings).set_params(**overrides)
 
 
 def by_name(name: str) -> Any:
     """A model with its defaults, from a class's name in any letter case, or from ``published:NAME``."""
     if name.lower().startswith("published:"):
         return published(name.partition(":")[2])
-    by_lower = {known.lower(): known for known in fastrec.MODELS}
+    by_lower = {known.lower(): known for known in MODELS}
     if (plain := name.lower().replace("-", "").replace("_", "")) not in by_lower:
         raise unknown_name("model", name, [*by_lower, *(f"published:{paper}" for paper in PUBLISHED)])
-    return getattr(fastrec, by_lower[plain])()
+    return resolve(by_lower[plain])()
 
 
 def for_top_n(ratings: Ratings) -> Any:
     """A sound model for lists: the most accurate one while it is cheap, and else one that takes any size."""
-    return fastrec.EASE() if ratings.n_items <= _EASE_IS_CHEAP_UP_TO else fastrec.ALS()
-
-
-def load(path: PathLike) -> Any:
-    """Open a model that ``save`` wrote. No code in the file is run, and every index in it is checked."""
-    for name in fastrec.MODELS:
-        getattr(fastrec, name)  # importing a class makes it known to the reader
-    return storage.read(path)
+    return resolve("EASE")() if ratings.n_items <= _EASE_IS_CHEAP_UP_TO else resolve("ALS")()

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import fastrec as fr
-from fastrec.models.catalog import by_name
+from fastrec.models.papers import by_name
 
 SAVED = Path(__file__).parent.parent / "models" / "saved" / "format-1"
 
@@ -82,7 +82,7 @@ def test_no_altered_array_reaches_a_kernel(name, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 2}, "format 2.*upgrade fastrec"),
+        ({"format": 3}, "format 3.*upgrade fastrec"),
         ({"model": "os.system"}, "not defined here"),
         ({"params": {"n_factors": -1}}, "damaged.*n_factors"),
         ({"params": {"n_factors": 99}}, "damaged.*n_factors"),

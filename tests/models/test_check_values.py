@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fastrec as fr
-from fastrec.models.catalog import by_name
+from fastrec.models.papers import by_name
 
 
 def mean_error(model, splits, metric="mae"):

@@ -10,7 +10,7 @@ import scipy.sparse
 from pandas.testing import assert_frame_equal
 
 import fastrec as fr
-from fastrec.models.catalog import PUBLISHED, by_name
+from fastrec.models.papers import PUBLISHED, by_name
 
 NAMES = [*fr.MODELS, *(f"published:{name}" for name in PUBLISHED if PUBLISHED[name][1])]
 ITEM_MODELS = [name for name in NAMES if isinstance(by_name(name), fr.Model)]

@@ -59,7 +59,7 @@ def test_default_user_knn(matrix):
     base = dense.biases(matrix)
     shifts = dense.weighted_means(dense.similarity(matrix - base, "cosine"), matrix - base, 0.3, 5)
     assert_predicts(fr.UserKNN(adaptive=False, n_neighbors=5), matrix, base + shifts)
-    trust = fr.UserKNN(n_neighbors=5).fit(dense.as_table(matrix))._trust
+    trust = fr.UserKNN(n_neighbors=5).fit(dense.as_table(matrix)).trust_
     assert 0 <= trust <= 1
     assert_predicts(fr.UserKNN(n_neighbors=5), matrix, base + trust * shifts)
 

@@ -1,20 +1,18 @@
 """Matrix factorisation for implicit feedback, by alternating least squares."""
 
-from typing import Any, Literal, Self
+from typing import Literal
 
 import numpy as np
 
 from fastrec._checks import Epochs, FactorCount, NonNegative, Positive
 from fastrec._runtime import progress
-from fastrec.core.estimator import fitted
+from fastrec.core.model import Update
+from fastrec.core.state import fitted
 from fastrec.data.ratings import Ratings
 from fastrec.mining.weighting import typical_degree
 from fastrec.models.factor.factors import FactorModel, UserSystem
-from fastrec_kernels.factor.als import half_step
+from fastrec_kernels.factor import als
 from fastrec_kernels.runtime.jit import Array
-from fastrec_kernels.runtime.simd import pad_rows
-
-_CG_STEPS, _FINAL_CG_STEPS = 3, 6
 
 
 class ALS(FactorModel):
@@ -44,12 +42,12 @@ class ALS(FactorModel):
 
     def _automatic_regularization(self) -> float:
         """λ is where weak directions are cut off. Those of pure noise grow as the root of a typical degree."""
-        items, users = (typical_degree(degrees) for degrees in (self._popularity, self.ratings_.degrees))
+        items, users = (typical_degree(degrees) for degrees in (self.catalog_.popularity, self.ratings_.degrees))
         confidence = float(self._confidences(self.ratings_.values).mean())
         return (1.5 * items**0.5 + 0.4 * users**0.5) * (1 + confidence) / 4
 
     def _starts(self) -> tuple[Array, Array]:
-        self._require_factor_memory()
+        self._require_memory()
         items = np.random.default_rng(self.random_state).random((len(self.item_ids_), self.n_factors), np.float32)
         return np.zeros((len(self.user_ids_), self.n_factors), np.float32), (items - 0.5) * 0.05
 
@@ -62,34 +60,20 @@ class ALS(FactorModel):
 
     def _train(self, users: Array, items: Array, n_epochs: int) -> None:
         by_user = self.ratings_.with_values(self._confidences(self.ratings_.values))
-        by_item, users, items = by_user.transposed(), pad_rows(users), pad_rows(items)
         with progress("Fitting ALS", n_epochs, "rounds") as advance:
-            for _ in range(n_epochs):
-                half_step(by_user, items, self.regularization_, _CG_STEPS, users)
-                half_step(by_item, users, self.regularization_, _CG_STEPS, items)
-                advance(1)
-        # Ending on well-solved users makes a known user's factors those that their history would give.
-        half_step(by_user, items, self.regularization_, _FINAL_CG_STEPS, users)
+            users, items = als.train(by_user, (users, items), self.regularization_, n_epochs, advance)
         if not (np.isfinite(users).all() and np.isfinite(items).all()):
             raise ValueError("Training diverged; lower alpha, or pass confidence='log'")
-        self.user_factors_, self.item_factors_ = (side[:, : self.n_factors].copy() for side in (users, items))
+        self.user_factors_, self.item_factors_, self.mean_ = users, items, 0.0
         self.user_biases_, self.item_biases_ = (np.zeros(len(side), np.float32) for side in (users, items))
-        self.mean_ = 0.0
 
-    def partial_fit(self, data: Any) -> Self:
-        """Take in new interactions, users and items. A repeated pair gets its new value.
-
-        Training goes on from the present factors, over old and new data, for a fifth of ``n_epochs``.
-        """
-        return self._partial_fit(data)
-
-    def _resume(self, earlier: Self, users: Array, items: Array) -> None:
+    def _resume(self, ratings: Ratings, update: Update) -> None:
+        earlier, (users, items) = update.earlier, self._starts()
         self.regularization_ = earlier.regularization_
-        user_factors, item_factors = self._starts()
-        user_factors[users], item_factors[items] = earlier.user_factors_, earlier.item_factors_
-        self._train(user_factors, item_factors, max(2, self.n_epochs // 5))
+        users[update.users], items[update.items] = earlier.user_factors_, earlier.item_factors_
+        self._train(users, items, max(2, self.n_epochs // 5))
 
     def _user_system(self, items: Array, values: Array) -> UserSystem:
-        confidences, features = self._confidences(values), self._features[items]
+        confidences, features = self._confidences(values), self._space.features[items]
         ridge = self.regularization_ * np.eye(self.n_factors + 1)
-        return UserSystem(self._gram + (features.T * (confidences - 1)) @ features + ridge, confidences)
+        return UserSystem(self._space.gram + (features.T * (confidences - 1)) @ features + ridge, confidences)

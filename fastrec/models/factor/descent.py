@@ -1,18 +1,20 @@
-"""How LFM and K-LFM set up their one SGD: the start, the rates and the regularisation."""
+"""The SGD trainer that LFM and K-LFM hold: the start, the rates and the regularisation."""
 
-from typing import Literal
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from fastrec._checks import Epochs, NonNegative, Positive
 from fastrec._runtime import progress
-from fastrec.core.estimator import fitted
-from fastrec.models.factor.factors import FactorModel, UserSystem
+from fastrec.models.factor.factors import UserSystem
 from fastrec_kernels.factor import sgd
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr
 
 Sides = tuple[sgd.Side, sgd.Side]
+RateSchedule = Literal["decay", "constant"]
+Start = Literal["small", "uniform"]
 
 _START_SPREAD = 0.005
 _BIAS_RATE = 0.2
@@ -20,75 +22,78 @@ _FINAL_RATE = 0.03
 _MAX_DEVIATIONS = 6.0  # a wild value, such as a play count, is clipped here so that it cannot derail training
 
 
-class DescentModel(FactorModel):
-    n_epochs: Epochs = 20
-    learning_rate: Positive | None = None
-    regularization: NonNegative | None = None
-    biases: bool = True
-    standardize: bool = True
-    schedule: Literal["decay", "constant"] = "decay"
-    init: Literal["small", "uniform"] = "small"
+def units_of(values: Array, standardize: bool) -> tuple[float, float]:
+    """Training sees (rating - mean) / unit, so one set of defaults suits every scale."""
+    if not standardize:
+        return 0.0, 1.0
+    spread = float(values[:: 1 + len(values) // 50_000].std(dtype=np.float64))
+    unit = spread or float(values.max()) - float(values.min()) or max(abs(float(values[0])) / 1000, 1e-6)
+    return float(values.mean(dtype=np.float64)), unit
 
-    unit_: float = fitted("float64")
 
-    @property
-    def _has_biases(self) -> bool:
-        return self.biases
+def penalties_for_ratings(counts: Array) -> Array:
+    """A row with few ratings has noisier evidence, and needs more."""
+    return 0.02 + 0.5 / np.sqrt(np.maximum(counts, 1))
 
-    def _score_pairs(self, users: Array, items: Array) -> Array:
-        return self._factor_predictions(users, items)
 
-    def _choose_units(self) -> None:
-        """Training sees (rating - mean_) / unit_, so one set of defaults suits every scale."""
-        self.mean_, self.unit_ = 0.0, 1.0
-        if self.standardize:
-            values, (low, high) = self.ratings_.values, self._scale
-            self.mean_ = float(values.mean(dtype=np.float64))
-            spread = float(values[:: 1 + len(values) // 50_000].std(dtype=np.float64))
-            self.unit_ = spread or high - low or max(abs(high) / 1000, 1e-6)
+@dataclasses.dataclass(frozen=True)
+class Descent:
+    """All fields but the last are a model's keywords, or its fitted units, of the same names."""
 
-    def _penalties(self, counts: Array) -> Array:
-        """Each row's λ for one update. A row with few ratings has noisier evidence, and needs more."""
-        if self.regularization is not None:
-            return np.full(len(counts), float(self.regularization))
-        return 0.02 + 0.5 / np.sqrt(np.maximum(counts, 1))
+    n_factors: int
+    learning_rate: float | None
+    regularization: float | None
+    biases: bool
+    standardize: bool
+    schedule: RateSchedule
+    init: Start
+    mean_: float
+    unit_: float
+    automatic_penalties: Callable[[Array], Array] = penalties_for_ratings
 
-    def _rates(self, n_epochs: int, automatic: float | None = None) -> Array:
-        first = self.learning_rate or automatic or min(0.12, 0.25 / n_epochs**0.5)
+    @classmethod
+    def of(cls, model: Any, **more: Any) -> Self:
+        return cls(**{field.name: getattr(model, field.name) for field in dataclasses.fields(cls)[:-1]}, **more)
+
+    def penalties(self, counts: Array) -> Array:
+        """Each row's λ for one update."""
+        if self.regularization is None:
+            return self.automatic_penalties(counts)
+        return np.full(len(counts), float(self.regularization))
+
+    def rates(self, n_epochs: int, automatic: float) -> Array:
+        first = self.learning_rate or automatic
         last = first * _FINAL_RATE if self.schedule == "decay" else first
         return np.linspace(first, max(last, first / n_epochs) if n_epochs < 5 else last, n_epochs, dtype=np.float32)
 
-    def _start(self, rng: np.random.Generator, counts: Array) -> sgd.Side:
+    def start(self, rng: np.random.Generator, counts: Array) -> sgd.Side:
         factors = rng.random((len(counts), self.n_factors), np.float32)
         if self.init == "uniform":
             factors /= self.n_factors**0.5
         else:
             factors -= 0.5
             factors *= _START_SPREAD * 12**0.5
-        return sgd.Side(factors, np.zeros(len(counts), np.float32), self._penalties(counts))
+        return sgd.Side(factors, np.zeros(len(counts), np.float32), self.penalties(counts))
 
-    def _descend(
+    def run(
         self, matrix: Csr, item_counts: Array, sides: Sides, schedule: sgd.Schedule, scaling: sgd.Scaling | None = None
     ) -> None:
         if scaling is None:
             scaling = sgd.Scaling(self.mean_, self.unit_, _MAX_DEVIATIONS if self.standardize else np.inf)
         schedule = schedule._replace(bias_rate=_BIAS_RATE * self.biases)
-        with progress(f"Fitting {type(self).__name__}", len(schedule.rates), "epochs") as advance:
+        with progress("Fitting factors", len(schedule.rates), "epochs") as advance:
             converged = sgd.train(matrix, scaling, item_counts, *sides, schedule, advance)
         if not converged:
             advice = "" if self.standardize else ", or pass standardize=True"
             advice += ", or lower regularization" * bool((self.regularization or 0) * schedule.rates[0] > 1)
             raise ValueError(f"Training diverged; lower learning_rate from {schedule.rates[0]:.3g}{advice}")
 
-    def _keep(self, sides: Sides) -> None:
-        """Store trained sides in the ratings' own units."""
-        root, unit = np.float32(self.unit_**0.5), np.float32(self.unit_)
-        (self.user_factors_, self.user_biases_), (self.item_factors_, self.item_biases_) = (
-            (np.multiply(side.factors, root, out=side.factors), side.biases * unit) for side in sides
-        )
+    def in_own_units(self, side: sgd.Side) -> tuple[Array, Array]:
+        """A trained side's factors and biases, for ratings as they are."""
+        return side.factors * np.float32(self.unit_**0.5), side.biases * np.float32(self.unit_)
 
-    def _user_system(self, items: Array, values: Array) -> UserSystem:
-        features = self._features[items]
-        penalty = len(items) * self._penalties(np.array([len(items)]))[0]
+    def user_system(self, features: Array, targets: Array) -> UserSystem:
+        """What descent converges to for a user, whose items have these features, while the items stay fixed."""
+        penalty = len(targets) * self.penalties(np.array([len(targets)]))[0]
         ridge = penalty * np.append(np.full(self.n_factors, self.unit_), 1)
-        return UserSystem(features.T @ features + np.diag(ridge), values - self.mean_ - self.item_biases_[items])
+        return UserSystem(features.T @ features + np.diag(ridge), targets)

@@ -1,20 +1,22 @@
 """The latent factor model."""
 
-from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal
 
 import numpy as np
 
-from fastrec._checks import Between
+from fastrec._checks import Between, Epochs, NonNegative, Positive
+from fastrec.core.model import Update
+from fastrec.core.state import fitted
 from fastrec.data.ratings import Ratings
 from fastrec.mining.weighting import typical_degree
-from fastrec.models.factor.descent import DescentModel, Sides
-from fastrec.models.factor.factors import UserSystem
+from fastrec.models.factor.descent import Descent, RateSchedule, Sides, Start, units_of
+from fastrec.models.factor.factors import FactorModel, UserSystem
 from fastrec_kernels.factor import sgd
+from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 
 
-class LFM(DescentModel):
+class LFM(FactorModel):
     """Matrix factorisation by stochastic gradient descent (Fan, Long and Wu, 2016, after Funk).
 
     It predicts mean + b(u) + b(i) + p(u) · q(i), and minimises squared error + λ(|p|² + |q|²) over the
@@ -32,8 +34,17 @@ class LFM(DescentModel):
     True
     """
 
+    n_epochs: Epochs = 20
+    learning_rate: Positive | None = None
+    regularization: NonNegative | None = None
+    biases: bool = True
+    standardize: bool = True
+    schedule: RateSchedule = "decay"
+    init: Start = "small"
     feedback: Literal["auto", "explicit", "implicit"] = "auto"
     n_negatives: Annotated[int, Between(1, 100)] | None = None
+
+    unit_: float = fitted("float64")
 
     @property
     def rates(self) -> bool:
@@ -42,69 +53,67 @@ class LFM(DescentModel):
     def _fit(self, ratings: Ratings) -> None:
         if self.feedback == "explicit" and ratings.is_implicit:
             raise ValueError("feedback='explicit' needs ratings, and this data has none")
-        self._require_factor_memory()
+        self._require_memory()
         self.is_implicit_ |= self.feedback == "implicit"
-        if self.is_implicit_:
-            self.mean_, self.unit_ = 0.0, 1.0
-        else:
-            self._choose_units()
+        self.mean_, self.unit_ = units_of(self.ratings_.values, self.standardize and self.rates)
         rng = np.random.default_rng(self.random_state)
-        self._train(rng, self._starts(rng), self._rates(self.n_epochs))
+        self._train(rng, self._starts(rng), self._learning_rates())
 
-    @cached_property
+    def _resume(self, ratings: Ratings, update: Update) -> None:
+        earlier = update.earlier
+        self.mean_, self.unit_ = earlier.mean_, earlier.unit_
+        rng = np.random.default_rng(self.random_state)
+        sides = self._starts(rng)
+        learnt = (earlier.user_factors_, earlier.user_biases_), (earlier.item_factors_, earlier.item_biases_)
+        for side, places, (factors, biases) in zip(sides, (update.users, update.items), learnt, strict=True):
+            side.factors[places], side.biases[places] = factors / self.unit_**0.5, biases / self.unit_
+        self._train(rng, sides, self._learning_rates()[self.n_epochs // 2 :: 2].copy())
+
+    @derived
+    def _descent(self) -> Descent:
+        if self.rates:
+            return Descent.of(self)
+        # The denser the data, the more often a drawn 0 is an item that the user would like.
+        density = typical_degree(self.catalog_.popularity) / len(self.user_ids_)
+        return Descent.of(
+            self, automatic_penalties=lambda counts: 0.008 + 0.6 * density / np.sqrt(np.maximum(counts, 1))
+        )
+
+    @derived
     def _n_negatives(self) -> int:
         """By default five, or in dense data so few that an item which a user lacks is drawn about once an epoch."""
         return int(self.n_negatives or np.clip(len(self.item_ids_) / typical_degree(self.ratings_.degrees), 1, 5))
 
     def _starts(self, rng: np.random.Generator) -> Sides:
-        return self._start(rng, self.ratings_.degrees), self._start(rng, self._popularity)
+        return self._descent.start(rng, self.ratings_.degrees), self._descent.start(rng, self.catalog_.popularity)
 
-    def _penalties(self, counts: Array) -> Array:
-        if self.is_implicit_ and self.regularization is None:
-            # The denser the data, the more often a drawn 0 is an item that the user would like.
-            density = typical_degree(self._popularity) / len(self.user_ids_)
-            return 0.008 + 0.6 * density / np.sqrt(np.maximum(counts, 1))
-        return super()._penalties(counts)
-
-    def _rates(self, n_epochs: int, automatic: float | None = None) -> Array:
+    def _learning_rates(self) -> Array:
         # Zeros and ones vary less than standardised ratings, so they bear larger steps.
-        return super()._rates(n_epochs, min(0.12, 0.45 / n_epochs**0.5) if self.is_implicit_ else None)
+        return self._descent.rates(self.n_epochs, min(0.12, (0.25 if self.rates else 0.45) / self.n_epochs**0.5))
 
     def _train(self, rng: np.random.Generator, sides: Sides, rates: Array) -> None:
-        if self.is_implicit_:
-            schedule = sgd.Schedule(rates, n_negatives=self._n_negatives, seed=int(rng.integers(2**62)))
-            self._descend(self.ratings_.with_ones(), self._popularity, sides, schedule)
-        else:
-            self._descend(self.ratings_, self._popularity, sides, sgd.Schedule(rates))
-        self._keep(sides)
+        matrix, schedule = self.ratings_, sgd.Schedule(rates)
+        if not self.rates:
+            matrix, schedule = matrix.with_ones(), sgd.Schedule(rates, 0.0, self._n_negatives, int(rng.integers(2**62)))
+        self._descent.run(matrix, self.catalog_.popularity, sides, schedule)
+        self.user_factors_, self.user_biases_ = self._descent.in_own_units(sides[0])
+        self.item_factors_, self.item_biases_ = self._descent.in_own_units(sides[1])
 
-    def partial_fit(self, data: Any) -> Self:
-        """Take in new ratings, users and items. A repeated pair gets its new rating.
+    def _score_pairs(self, users: Array, items: Array) -> Array:
+        return self._predict_by_factors(users, items)
 
-        Training goes on from the present factors, over old and new ratings, for a quarter of ``n_epochs``.
-        """
-        return self._partial_fit(data)
-
-    def _resume(self, earlier: Self, users: Array, items: Array) -> None:
-        self.mean_, self.unit_ = earlier.mean_, earlier.unit_
-        rng = np.random.default_rng(self.random_state)
-        sides = self._starts(rng)
-        learnt = (earlier.user_factors_, earlier.user_biases_), (earlier.item_factors_, earlier.item_biases_)
-        for side, places, (factors, biases) in zip(sides, (users, items), learnt, strict=True):
-            side.factors[places], side.biases[places] = factors / self.unit_**0.5, biases / self.unit_
-        self._train(rng, sides, self._rates(self.n_epochs)[self.n_epochs // 2 :: 2].copy())
-
-    @cached_property
+    @derived
     def _pull_of_zeros(self) -> Array:
-        return -self.item_biases_ @ self._features
+        return -self.item_biases_ @ self._space.features
 
     def _user_system(self, items: Array, values: Array) -> UserSystem:
-        if not self.is_implicit_:
-            return super()._user_system(items, values)
+        features = self._space.features[items]
+        if self.rates:
+            return self._descent.user_system(features, values - self.mean_ - self.item_biases_[items])
         # In expectation, every item that the user lacks is a 0 of this weight.
         weight = self._n_negatives * len(items) / len(self.item_ids_)
-        features = self._features[items]
         n_updates = len(items) + weight * (len(self.item_ids_) - len(items))
-        ridge = n_updates * self._penalties(np.array([len(items)]))[0]
-        matrix = weight * self._gram + (1 - weight) * features.T @ features + ridge * np.eye(self.n_factors + 1)
-        return UserSystem(matrix, 1 - (1 - weight) * self.item_biases_[items], weight * self._pull_of_zeros)
+        ridge = n_updates * self._descent.penalties(np.array([len(items)]))[0]
+        matrix = weight * self._space.gram + (1 - weight) * features.T @ features + ridge * np.eye(self.n_factors + 1)
+        unchosen = weight * (self._pull_of_zeros + self.item_biases_[items] @ features)
+        return UserSystem(matrix, 1 - self.item_biases_[items], unchosen)

@@ -6,13 +6,14 @@ import numpy as np
 
 from fastrec._checks import Positive
 from fastrec._runtime import require_memory
-from fastrec.core.estimator import fitted
+from fastrec.core.explanation import Terms
 from fastrec.core.model import Model
-from fastrec.core.ranker import Part
+from fastrec.core.state import fitted
 from fastrec.data.ratings import Ratings
 from fastrec.mining.weighting import typical_degree
 from fastrec_kernels.ranking.topn import Scores, only_positive
 from fastrec_kernels.runtime import threads
+from fastrec_kernels.runtime.forks import imported
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.runtime.simd import padded
 from fastrec_kernels.similarity.cooccurrence import Product
@@ -37,10 +38,10 @@ class EASE(Model):
 
     regularization: Positive | None = None
 
-    weights_: Array = fitted("float32", "padded items", "padded items")
+    weights_: Array = fitted("float32", "items", "items")
 
     def _fit(self, ratings: Ratings) -> None:
-        from scipy.linalg import lapack
+        lapack = imported("scipy.linalg.lapack")
 
         n, size = ratings.n_items, padded(ratings.n_items)
         if n > MAX_ITEMS:
@@ -48,7 +49,7 @@ class EASE(Model):
         require_memory(4.2 * size**2, f"EASE on {n:,} items", _WAY_OUT)
         by_user = ratings.matrix.with_ones()
         matrix = Product(by_user).square(by_user.transposed())
-        matrix[np.diag_indices(size)] += self.regularization or 25 * typical_degree(self._popularity) ** 0.5
+        matrix[np.diag_indices(size)] += self.regularization or 25 * typical_degree(self.catalog_.popularity) ** 0.5
         # LAPACK reads the transpose, so our upper triangle is its lower one. Both steps work in place.
         with threads.blas_limit(threads.available()):
             _, failure = lapack.spotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
@@ -57,25 +58,20 @@ class EASE(Model):
         mirror_upper(matrix)
         matrix /= -matrix.diagonal().copy()
         np.fill_diagonal(matrix, 0)
-        self.weights_ = matrix
+        self.weights_ = matrix[:n, :n].copy()
 
-    def _check_state(self) -> None:
-        if len(self.weights_) != padded(len(self.item_ids_)):
-            raise ValueError("the weights do not match the items")
-
-    @property
-    def _block_size(self) -> int:
+    def _block_size(self, n_users: int) -> int:
         return 512
 
     def _score_users(self, users: Array) -> Scores:
         return self._score_history(self.ratings_.take_rows(users), None)
 
     def _score_history(self, history: Csr, attributes: Any) -> Scores:
-        return sparse_times_dense(history.with_ones(), self.weights_)[:, : len(self.item_ids_)]
+        return self.catalog_.signed(sparse_times_dense(history.with_ones(), self.weights_))
 
     def _score_similar(self, items: Array) -> Scores:
         return only_positive(self.weights_[items])
 
-    def _explain(self, user: int, item: int) -> list[Part]:
+    def _explain(self, user: int, item: int) -> list[Terms]:
         items = self.ratings_.row(user)[0]
-        return [Part("rated item", self.weights_[items, item], self.item_ids_.values[items].tolist())]
+        return [Terms("rated item", self.weights_[items, item], self.item_ids_.values[items].tolist())]

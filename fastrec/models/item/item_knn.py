@@ -1,19 +1,19 @@
 """Item-based collaborative filtering for top-N lists."""
 
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from fastrec._checks import Count
-from fastrec.core.estimator import fitted
+from fastrec.core.explanation import Terms
 from fastrec.core.model import Model
-from fastrec.core.ranker import Part
+from fastrec.core.state import fitted
 from fastrec.data.ratings import Ratings
 from fastrec.mining.pairwise import similarity_graph
 from fastrec.mining.similarity import Measure, Similarity
 from fastrec.mining.weighting import bm25
 from fastrec_kernels.ranking.topn import Scores, only_positive
+from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.similarity.cooccurrence import Product
 from fastrec_kernels.sparse.csr import Csr
@@ -48,24 +48,23 @@ class ItemKNN(Model):
             similarity = Similarity(by_item, self.similarity, by_user)
         self.neighbors_ = similarity_graph(similarity, self.n_neighbors)
 
-    @cached_property
+    @derived
     def _product(self) -> Product:
         return Product(self.neighbors_.transposed(), self.ratings_)
 
-    @property
-    def _block_size(self) -> int:
+    def _block_size(self, n_users: int) -> int:
         return self._product.block_size
 
     def _score_users(self, users: Array) -> Scores:
         return self._score_history(self.ratings_.take_rows(users), None)
 
     def _score_history(self, history: Csr, attributes: Any) -> Scores:
-        return self._votes(self._product(history.with_ones()))
+        return self.catalog_.votes(self._product(history.with_ones()))
 
     def _score_similar(self, items: Array) -> Scores:
         return only_positive(self.neighbors_.take_rows(items))
 
-    def _explain(self, user: int, item: int) -> list[Part]:
+    def _explain(self, user: int, item: int) -> list[Terms]:
         neighbors, weights = self.neighbors_.row(item)
         has = np.isin(neighbors, self.ratings_.row(user)[0])
-        return [Part("rated item", weights[has], self.item_ids_.values[neighbors[has]].tolist())]
+        return [Terms("rated item", weights[has], self.item_ids_.values[neighbors[has]].tolist())]

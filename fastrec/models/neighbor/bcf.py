@@ -1,27 +1,28 @@
 """BCF: collaborative filtering inside link communities, with cold start from attributes."""
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from fastrec._checks import Count, NonNegative, Share
-from fastrec.core.estimator import fitted
-from fastrec.core.ranker import Part
+from fastrec.core.estimator import state_of
+from fastrec.core.explanation import Terms
+from fastrec.core.state import fitted
 from fastrec.data import attributes
-from fastrec.data.ids import Ids
 from fastrec.data.ratings import Ratings
 from fastrec.mining import profiles
 from fastrec.mining.communities import link_communities
-from fastrec.mining.similarity import as_dense
+from fastrec.mining.similarity import Measure, as_dense
+from fastrec.models.neighbor.base import ONLY_ROW, NeighborModel
 from fastrec.models.neighbor.cold_start import AttributeEffects, CommunityMatch
-from fastrec.models.neighbor.neighborhood import NeighborModel, Queries
-from fastrec.models.neighbor.user_knn import UserKNN
-from fastrec_kernels.ranking.topn import Scores, Votes
+from fastrec.models.neighbor.communities import Communities
+from fastrec.models.neighbor.neighborhood import Queries
+from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
-from fastrec_kernels.sparse.csr import Csr, places_of
+from fastrec_kernels.similarity.cooccurrence import Block
+from fastrec_kernels.sparse.csr import Csr
 
 # Attributes count as much as this many ratings, in a list and in a predicted rating.
 _LIST_PRIOR, _RATING_PRIOR = 1.0, 10.0
@@ -45,6 +46,7 @@ class BCF(NeighborModel):
     10
     """
 
+    similarity: Measure = "cosine"
     threshold: Share | None = None
     communities: Literal["pooled", "first"] = "pooled"
     community_weight: NonNegative = 0.5
@@ -57,10 +59,15 @@ class BCF(NeighborModel):
     community_items_: Csr = fitted("csr", "communities", "items")
     attribute_tree_: list[attributes.Branch] = fitted("json")
     user_leaves_: Array = fitted("bool", "users", "leaves")
+    effects_: AttributeEffects | None = fitted(AttributeEffects, since=2)
+    match_: CommunityMatch | None = fitted(CommunityMatch, since=2)
 
     _keeps_unrated_users = True
 
-    def _fit(self, ratings: Ratings) -> None:
+    def _likeness(self) -> dict[str, Any]:
+        return {"similarity": self.similarity}
+
+    def _learn_structure(self, ratings: Ratings) -> None:
         found = link_communities(ratings)
         found = found if self.threshold is None else found.cut(self.threshold)
         self.threshold_, self.density_ = found.threshold, found.density
@@ -71,95 +78,40 @@ class BCF(NeighborModel):
         self.attribute_tree_, leaves = profiles.user_leaves(ratings)
         self.user_leaves_ = leaves > 0
 
+    def _calibrate(self) -> None:
+        super()._calibrate()
+        self.effects_ = self.match_ = None
+        # Liked categories come from ratings, which a new user lacks, so the regression leaves them out.
+        if self.cold_start == "regression" and len(branches := attributes.leaf_branches(self.attribute_tree_[:-1])):
+            leaves = self.user_leaves_[:, : len(branches)]
+            self.effects_ = AttributeEffects.fit(leaves, branches, self.ratings_, self.baseline_)
+        if self.cold_start == "communities":
+            features = profiles.is_feature(_p_values(self))
+            kept = np.flatnonzero(features.sum(axis=1) >= self.min_features)
+            users, items = self.community_users_.take_rows(kept), self.community_items_.take_rows(kept)
+            self.match_ = CommunityMatch.fit(features[kept], users, items, self.ratings_)
+
     def _check_state(self) -> None:
-        if attributes.encode_one(self.attribute_tree_, None).shape[1] != self.user_leaves_.shape[1]:
+        n_leaves, effects = self.user_leaves_.shape[1], getattr(self, "effects_", None)
+        if attributes.encode_one(self.attribute_tree_, None).shape[1] != n_leaves or (
+            effects and len(effects.means) > n_leaves
+        ):
             raise ValueError("the attribute tree does not match the users' leaves")
 
     @property
     def communities_(self) -> pd.DataFrame:
         """The communities with two users and two items or more, the smallest first, and their features."""
-        members = {"users": (self.user_ids_, self.community_users_), "items": (self.item_ids_, self.community_items_)}
+        state = state_of(self)
+        sides = {"users": (state.user_ids_, state.community_users_), "items": (state.item_ids_, state.community_items_)}
         listed = {
             name: [ids.values[side.row(row)[0]].tolist() for row in range(side.n_rows)]
-            for name, (ids, side) in members.items()
+            for name, (ids, side) in sides.items()
         }
-        return pd.DataFrame({**listed, "features": profiles.feature_names(self._p_values, self.attribute_tree_)})
+        return pd.DataFrame({**listed, "features": profiles.feature_names(_p_values(state), state.attribute_tree_)})
 
-    # Communities.
-
-    @cached_property
-    def _memberships(self) -> Csr:
-        return self.community_users_.transposed()
-
-    @cached_property
-    def _inner_models(self) -> dict[tuple[int, bool], UserKNN]:
-        return {}
-
-    def _inner_model(self, community: int, for_votes: bool) -> UserKNN:
-        """Plain CF on the ratings, or deviations, that a community's users gave its items."""
-        key = community, for_votes and self.center != "none"
-        if key not in self._inner_models:
-            users, items = self.community_users_.row(community)[0], self.community_items_.row(community)[0]
-            rows = self.ratings_.take_rows(users)
-            inner = UserKNN(**{**{name: getattr(self, name) for name in UserKNN._defaults()}, "center": "none"})
-            inner.ratings_ = (rows if for_votes else self._deviations(rows)).take_columns(items)
-            inner.user_ids_, inner.item_ids_ = Ids(users, "user"), Ids(items, "item")
-            self._inner_models[key] = inner
-        return self._inner_models[key]
-
-    def _communities_of(self, queries: Queries) -> Iterator[tuple[int, Array, Array]]:
-        """Each community with some of these users, the smallest first: their rows, and their places in it."""
-        if queries.selves[0] >= 0:
-            rows_by_community = self._memberships.take_rows(queries.selves).transposed()
-            for community in np.flatnonzero(rows_by_community.degrees).tolist():
-                rows = rows_by_community.row(community)[0]
-                places = self.community_users_.row(community)[0].searchsorted(queries.selves[rows])
-                yield community, rows, places.astype(np.int32)
-
-    def _community_sums(self, queries: Queries, rows: Array, items: Array) -> Array:
-        asked = places_of(rows, len(queries.selves))
-        sums = np.zeros((2, len(rows)))
-        for community, members, places in self._communities_of(queries):
-            pairs, own_items = asked.take_rows(members), self.community_items_.row(community)[0]
-            columns = np.minimum(own_items.searchsorted(items[pairs.indices]), len(own_items) - 1).astype(np.int32)
-            is_open = (own_items[columns] == items[pairs.indices]) & (sums[1, pairs.indices] == 0)
-            if is_open.any():
-                inner = self._inner_model(community, for_votes=False)
-                inner_pairs = pairs.row_of_entries[is_open], columns[is_open]
-                sums[:, pairs.indices[is_open]] = inner._neighbor_sums(inner._known(places), *inner_pairs)
-        return sums
-
-    def _community_votes(self, queries: Queries) -> Array:
-        """Users by items: the vote of the smallest shared community with a rater, or 0."""
-        votes = np.zeros((len(queries.selves), len(self.item_ids_)), np.float32)
-        for community, members, places in self._communities_of(queries):
-            inner = self._inner_model(community, for_votes=True)
-            shared = np.ix_(members, inner.item_ids_.values)
-            inner_votes = as_dense(inner._ballots(inner._voters(inner._known(places))), len(inner.item_ids_))
-            votes[shared] = np.where(votes[shared] == 0, inner_votes, votes[shared])
-        return votes
-
-    # Attributes.
-
-    @cached_property
-    def _p_values(self) -> Array:
-        return profiles.feature_p_values(self.community_users_, self.user_leaves_, self.ratings_.degrees > 0)
-
-    @cached_property
-    def _match(self) -> CommunityMatch:
-        features = profiles.is_feature(self._p_values)
-        kept = np.flatnonzero(features.sum(axis=1) >= self.min_features)
-        users, items = self.community_users_.take_rows(kept), self.community_items_.take_rows(kept)
-        return CommunityMatch(features[kept], users, items, self.ratings_)
-
-    @cached_property
-    def _effects(self) -> AttributeEffects | None:
-        """Liked categories come from ratings, which a new user lacks, so the regression leaves them out."""
-        branches = attributes.leaf_branches(self.attribute_tree_[:-1])
-        if self.cold_start != "regression" or not len(branches):
-            return None
-        leaves = self.user_leaves_[:, : len(branches)]
-        return AttributeEffects(leaves, branches, self._by_item, self._residuals, self._biases.users)
+    @derived
+    def _communities(self) -> Communities:
+        return Communities(self.community_users_, self.community_items_, self._neighborhood)
 
     def _check_attributes(self, given: Mapping[str, Any]) -> None:
         if self.cold_start == "none":
@@ -167,69 +119,91 @@ class BCF(NeighborModel):
         attributes.check_names(self.attribute_tree_[: None if self.cold_start == "communities" else -1], given)
 
     def _leaves(self, queries: Queries) -> Array:
-        if queries.selves[0] >= 0:
+        if not queries.is_newcomer:
             return self.user_leaves_[queries.selves].astype(np.float32)
         return attributes.encode_one(self.attribute_tree_, queries.attributes)
 
-    def _with_match(self, queries: Queries, rows: Array, items: Array, scores: Array, as_votes: bool) -> Array:
-        matched = self._match.estimates(self._leaves(queries), rows, items, as_votes)
-        weight = 1 / (1 + queries.ratings.degrees[rows])
-        return np.where(np.isnan(matched), scores, weight * matched + (1 - weight) * scores)
+    def _matched(self, queries: Queries, rows: Array, items: Array, as_votes: bool) -> tuple[Array, Array]:
+        """The published rule's weight for each pair, which is 0 where it does not apply, and its estimate."""
+        if not self.match_:
+            return np.zeros(len(rows)), np.zeros(len(rows))
+        matched = self.match_.estimates(self._leaves(queries), rows, items, as_votes)
+        return np.isfinite(matched) / (1 + queries.ratings.degrees[rows]), np.nan_to_num(matched)
 
-    # Scores.
+    # Ratings.
 
     def _estimate(self, queries: Queries, rows: Array, items: Array) -> Array:
-        sums = self._neighbor_sums(queries, rows, items)
-        is_used = self.communities == "first" or self.community_weight
-        inner = self._community_sums(queries, rows, items) if is_used else np.zeros_like(sums)
-        sums = (
-            np.where(inner[1] > 0, inner, sums) if self.communities == "first" else sums + self.community_weight * inner
-        )
+        sums, is_first = self._neighborhood.sums(queries, rows, items), self.communities == "first"
+        inner = self._communities.sums(queries, rows, items) if is_first or self.community_weight else 0 * sums
+        sums = np.where(inner[1] > 0, inner, sums) if is_first else sums + self.community_weight * inner
         estimates = self._combine(queries, rows, items, sums)
-        if self.cold_start == "communities":
-            return np.where(inner[1] > 0, estimates, self._with_match(queries, rows, items, estimates, as_votes=False))
-        if self._effects:
-            weight = _RATING_PRIOR / (_RATING_PRIOR + queries.ratings.degrees[rows])
-            estimates += weight * self._effects.rating_shifts(self._leaves(queries), rows, items)
+        weights, matched = self._matched(queries, rows, items, as_votes=False)
+        estimates += (inner[1] == 0) * weights * (matched - estimates)
+        if self.effects_:
+            shifts = self.effects_.rating_shifts(self._leaves(queries), rows, items)
+            estimates += _say_of_attributes(queries, _RATING_PRIOR)[rows] * shifts
         return estimates
 
-    def _attribute_weights(self, queries: Queries) -> Array:
-        return (_LIST_PRIOR / (_LIST_PRIOR + queries.ratings.degrees[:, None])).astype(np.float32)
-
-    def _score_queries(self, queries: Queries) -> Scores:
-        scores = super()._score_queries(queries)
-        if not isinstance(scores, Votes) or (
-            self.communities == "pooled" and self.cold_start != "communities" and not self._effects
-        ):
-            return scores
-        votes = as_dense(scores.scores, len(self.item_ids_))
-        if self.cold_start == "communities":
-            rows, items = np.indices(votes.shape, np.int32).reshape(2, -1)
-            votes = self._with_match(queries, rows, items, votes.ravel(), as_votes=True).reshape(votes.shape)
-        if self.communities == "first":
-            inner = self._community_votes(queries)
-            votes = np.where(inner != 0, inner, votes)
-        if self._effects:
-            votes = votes + self._attribute_weights(queries) * (self._effects.choices(self._leaves(queries)) - votes)
-        return self._votes(np.ascontiguousarray(votes, np.float32))
-
-    def _explain(self, user: int, item: int) -> list[Part]:
-        queries = self._known(np.array([user], np.int32))
-        scores = self._score_queries(queries)
-        values = scores.scores if isinstance(scores, Votes) else scores
-        score = max(as_dense(values, len(self.item_ids_))[0, item], 0 if isinstance(scores, Votes) else -np.inf)  # type: ignore[arg-type]
-        shared = np.intersect1d(
-            self._memberships.row(user)[0],
-            np.flatnonzero(self.community_items_.keep(self.community_items_.indices == item).degrees),
+    def _rating_terms(self, query: Queries, item: int) -> list[Terms]:
+        sources, is_first = {"neighbour": self._neighborhood.raters(query, item)}, self.communities == "first"
+        decided = (
+            self._communities.deciding(query, item, for_votes=False) if is_first or self.community_weight else None
         )
-        if self.communities == "first" and len(shared):
-            return [Part("community", score, shared[:1].tolist())]
-        parts = super()._explain(user, item)
-        if self._effects and self.rank_by == "vote":
-            weight, effects = float(self._attribute_weights(queries)[0, 0]), self._effects
-            terms = effects.features(self._leaves(queries))[0] * effects.choice_slopes[:, item]
-            parts = [part._replace(contributions=(1 - weight) * part.contributions) for part in parts]
-            parts.append(Part("popularity", weight * effects.shares[item]))
-            parts.append(Part("attribute", weight * terms, attributes.leaf_names(self.attribute_tree_)))
-        left = score - sum(np.sum(part.contributions) for part in parts)
-        return [*parts, Part("remainder", left)] if abs(left) > 1e-6 * abs(score) + 1e-9 else parts
+        if decided:
+            inner = decided[1]._replace(weights=decided[1].weights * (1 if is_first else self.community_weight))
+            sources = {**({} if is_first else sources), "community member": inner}
+        terms = self._combined_terms(query, item, sources)
+        if self.effects_:
+            weight = _say_of_attributes(query, _RATING_PRIOR)[0]
+            terms.append(self._attribute_terms(query, self.effects_.rating_slopes[item]).times(weight))
+        return terms if decided else self._with_match(terms, query, item, as_votes=False)
+
+    # Lists.
+
+    def _tally(self, queries: Queries) -> Block:
+        votes = super()._tally(queries)
+        if self.communities == "pooled" and not self.match_ and not self.effects_:
+            return votes
+        votes = as_dense(votes, len(self.item_ids_))
+        if self.match_:
+            rows, items = np.indices(votes.shape, np.int32).reshape(2, -1)
+            weights, matched = self._matched(queries, rows, items, as_votes=True)
+            votes = votes + (weights * (matched - votes.ravel())).reshape(votes.shape)
+        if self.communities == "first":
+            inner = self._communities.votes(queries)
+            votes = np.where(inner != 0, inner, votes)
+        if self.effects_:
+            weights = _say_of_attributes(queries, _LIST_PRIOR)[:, None]
+            votes = votes + weights * (self.effects_.choices(self._leaves(queries)) - votes)
+        return np.ascontiguousarray(votes, np.float32)
+
+    def _vote_terms(self, query: Queries, item: int) -> list[Terms]:
+        if self.communities == "first" and (decided := self._communities.deciding(query, item, for_votes=True)):
+            terms = [Terms("community", decided[1].weights @ decided[1].values, [decided[0]])]
+        else:
+            terms = self._with_match(super()._vote_terms(query, item), query, item, as_votes=True)
+        if not self.effects_:
+            return terms
+        weight, effects = _say_of_attributes(query, _LIST_PRIOR)[0], self.effects_
+        cold = [Terms("popularity", effects.shares[item]), self._attribute_terms(query, effects.choice_slopes[:, item])]
+        return [*(each.times(1 - weight) for each in terms), *(each.times(weight) for each in cold)]
+
+    def _attribute_terms(self, query: Queries, slopes: Array) -> Terms:
+        features = self.effects_.features(self._leaves(query))[0]  # type: ignore[union-attr]
+        return Terms("attribute", features * slopes, attributes.leaf_names(self.attribute_tree_))
+
+    def _with_match(self, terms: list[Terms], query: Queries, item: int, as_votes: bool) -> list[Terms]:
+        (weight,), (matched,) = self._matched(query, ONLY_ROW, ONLY_ROW + item, as_votes)
+        return (
+            [*(each.times(1 - weight) for each in terms), Terms("attribute match", weight * matched)]
+            if weight
+            else terms
+        )
+
+
+def _say_of_attributes(queries: Queries, prior: float) -> Array:
+    return (prior / (prior + queries.ratings.degrees)).astype(np.float32)
+
+
+def _p_values(state: BCF) -> Array:
+    return profiles.feature_p_values(state.community_users_, state.user_leaves_, state.ratings_.degrees > 0)

@@ -1,18 +1,18 @@
 """Neighbours by their profiles over item categories."""
 
-from functools import cached_property
-from typing import Literal
+import functools
+from typing import Any, Literal
 
 import numpy as np
 
 from fastrec._checks import Count
-from fastrec.core.estimator import fitted
+from fastrec._messages import Message, Option
+from fastrec.core.state import fitted
 from fastrec.data import attributes
 from fastrec.data.ratings import Ratings
-from fastrec.mining.similarity import as_sparse
-from fastrec.models.neighbor.neighborhood import NeighborModel
+from fastrec.mining.similarity import Measure, as_sparse
+from fastrec.models.neighbor.base import NeighborModel
 from fastrec_kernels.runtime.jit import Array
-from fastrec_kernels.runtime.simd import pad_rows
 from fastrec_kernels.sparse.csr import Csr
 from fastrec_kernels.sparse.products import sparse_times_dense
 
@@ -30,22 +30,25 @@ class CategoryCF(NeighborModel):
     """
 
     n_neighbors: Count | None = 100
+    similarity: Measure = "cosine"
     profile: Literal["sum", "mean"] = "sum"
 
     categories_: Array = fitted("float32", "items", "categories")
 
-    def _fit(self, ratings: Ratings) -> None:
+    def _learn_structure(self, ratings: Ratings) -> None:
         frame = ratings.item_attributes
         self.categories_ = attributes.encode(attributes.learn_tree(frame), frame, ratings.items)
         if not self.categories_.size:
-            raise ValueError("CategoryCF needs item categories, such as genres; pass item_attributes= to Ratings")
+            raise ValueError(
+                Message("CategoryCF needs item categories, such as genres; pass ", Option("item_attributes"))
+            )
 
-    @cached_property
-    def _padded_categories(self) -> Array:
-        return pad_rows(self.categories_)
+    def _likeness(self) -> dict[str, Any]:
+        return {"similarity": self.similarity, "features": functools.partial(_profiles, self.categories_, self.profile)}
 
-    def _features(self, values: Csr) -> Csr:
-        profiles = sparse_times_dense(values, self._padded_categories)
-        if self.profile == "mean":
-            profiles /= np.maximum(sparse_times_dense(values.with_ones(), self._padded_categories), 1)
-        return as_sparse(profiles, profiles.shape[1])
+
+def _profiles(categories: Array, kind: str, values: Csr) -> Csr:
+    profiles = sparse_times_dense(values, categories)
+    if kind == "mean":
+        profiles /= np.maximum(sparse_times_dense(values.with_ones(), categories), 1)
+    return as_sparse(profiles, profiles.shape[1])

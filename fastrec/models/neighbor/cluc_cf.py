@@ -1,18 +1,20 @@
 """CluC-CF: neighbours within max-min clusters, and similar items."""
 
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from fastrec._checks import NonNegative, Positive, Share
+from fastrec._checks import Count, NonNegative, Positive, Share
 from fastrec._runtime import progress
-from fastrec.core.estimator import fitted
-from fastrec.core.ranker import Part
+from fastrec.core.estimator import state_of
+from fastrec.core.explanation import Terms
+from fastrec.core.state import fitted
 from fastrec.data.ratings import Ratings
-from fastrec.mining.similarity import Similarity, raise_to
-from fastrec.models.neighbor.clustered import ClusteredModel
-from fastrec.models.neighbor.neighborhood import Queries
+from fastrec.mining.similarity import Measure, Similarity, raise_to
+from fastrec.models.neighbor.base import ONLY_ROW, NeighborModel
+from fastrec.models.neighbor.neighborhood import Clusters, Queries
 from fastrec_kernels.ranking.topn import Scores, only_positive
+from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.similarity.cooccurrence import Block
 from fastrec_kernels.similarity.distances import Distances, max_min
@@ -20,7 +22,7 @@ from fastrec_kernels.similarity.neighbors import weighted_sums
 from fastrec_kernels.sparse.csr import Csr
 
 
-class CluCCF(ClusteredModel):
+class CluCCF(NeighborModel):
     """Max-min clustering of users, plus Tanimoto similarity of items (Wang, Zhang, Wu and Pan, 2016).
 
     The first centre is the user with most others within the mean distance. The farthest user then becomes a
@@ -36,36 +38,38 @@ class CluCCF(ClusteredModel):
     True
     """
 
+    similarity: Measure = "cosine"
+    min_cluster_size: Count = 100
+    outsider_weight: Share = 0.5
     alpha: Share | None = None
     item_weight: Share = 0.8
     item_power: Positive = 3.0
     item_shrinkage: NonNegative = 0.01
     user_weight: Share = 0.7
 
+    labels_: Array = fitted("int32", "users", indexes="clusters")
     center_positions_: Array = fitted("int32", "clusters", indexes="users")
     alpha_: float = fitted("float64")
 
     @property
     def centers_(self) -> Array:
         """The id of each cluster's centre, in the order in which they were chosen."""
-        return self.user_ids_.values[self.center_positions_]
+        state = state_of(self)
+        return state.user_ids_.values[state.center_positions_]
 
-    def _fit(self, ratings: Ratings) -> None:
+    def _learn_structure(self, ratings: Ratings) -> None:
         with progress("Clustering", 2 * ratings.n_users, "rows") as advance:
-            clusters = max_min(Distances(ratings.matrix, self._by_item), self.alpha, advance)
+            clusters = max_min(Distances(ratings.matrix, ratings.matrix.transposed()), self.alpha, advance)
         self.labels_, self.center_positions_, self.alpha_ = clusters
 
-    @cached_property
-    def _to_centers(self) -> Distances:
-        centers = self.ratings_.take_rows(self.center_positions_)
-        return Distances(centers, centers.transposed())
+    def _likeness(self) -> dict[str, Any]:
+        nearest = _Centers(self.ratings_, self.center_positions_).nearest
+        clusters = Clusters(self.labels_, nearest, self.min_cluster_size, self.outsider_weight)
+        return {"similarity": self.similarity, "clusters": clusters}
 
-    def _nearest_cluster(self, newcomer: Csr) -> int:
-        return int(self._to_centers(newcomer)[0, : len(self.center_positions_)].argmin())
-
-    @cached_property
+    @derived
     def _tanimoto(self) -> Similarity:
-        return Similarity(self._by_item, "jaccard", self.ratings_)
+        return Similarity(self.ratings_.transposed(), "jaccard", self.ratings_)
 
     def _item_weights(self, items: Array) -> Block:
         weights = self._tanimoto.of_rows(items)
@@ -74,29 +78,38 @@ class CluCCF(ClusteredModel):
 
     def _item_term(self, queries: Queries, rows: Array, items: Array) -> Array:
         ratings = queries.ratings
-        own = ratings.less_by_row(ratings.row_means()) if self.center == "none" else self._deviations(ratings)
+        own = (
+            ratings.less_by_row(ratings.row_means())
+            if self.center == "none"
+            else self._neighborhood.deviations(ratings)
+        )
         numerators, weights = weighted_sums(self._item_weights, self._tanimoto.block_size, (items, rows), own)
         weights += self.item_shrinkage
         means = np.divide(numerators, weights, out=np.zeros(len(rows)), where=weights > 0)
-        return self._trust * self.item_weight * means
+        return self.trust_ * self.item_weight * means
 
     def _estimate(self, queries: Queries, rows: Array, items: Array) -> Array:
-        sums = self._neighbor_sums(queries, rows, items)
+        sums = self._neighborhood.sums(queries, rows, items)
         sums[0] *= self.user_weight
         return self._combine(queries, rows, items, sums) + self._item_term(queries, rows, items)
 
     def _score_similar(self, items: Array) -> Scores:
         return only_positive(self._tanimoto.of_rows(items))
 
-    def _explain(self, user: int, item: int) -> list[Part]:
-        parts = super()._explain(user, item)
-        if self.rank_by == "vote":
-            return parts
-        (level, neighbors), one = parts, np.zeros(1, np.int32)
-        items = self._item_term(self._known(one + user), one, one + item)[0]
-        unused = (1 - self.user_weight) * neighbors.contributions.sum()
-        return [
-            level._replace(contributions=level.contributions + unused - items),
-            neighbors._replace(contributions=self.user_weight * neighbors.contributions),
-            Part("similar items", items),
-        ]
+    def _rating_terms(self, query: Queries, item: int) -> list[Terms]:
+        level, neighbors = super()._rating_terms(query, item)
+        items = Terms("similar items", self._item_term(query, ONLY_ROW, ONLY_ROW + item)[0])
+        return [level, neighbors.times(self.user_weight), items]
+
+
+class _Centers:
+    def __init__(self, ratings: Csr, positions: Array) -> None:
+        self.ratings, self.positions = ratings, positions
+
+    @derived
+    def distances(self) -> Distances:
+        centers = self.ratings.take_rows(self.positions)
+        return Distances(centers, centers.transposed())
+
+    def nearest(self, newcomer: Csr) -> int:
+        return int(self.distances(newcomer)[0, : len(self.positions)].argmin())

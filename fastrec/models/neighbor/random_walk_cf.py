@@ -1,11 +1,14 @@
 """Neighbours by a random walk through shared items."""
 
+from typing import Any
+
+import numpy as np
+
 from fastrec._checks import Count, NonNegative
-from fastrec.models.neighbor.neighborhood import NeighborBase
-from fastrec_kernels.sparse.csr import Csr
+from fastrec.models.neighbor.base import NeighborModel
 
 
-class RandomWalkCF(NeighborBase):
+class RandomWalkCF(NeighborModel):
     """Ranks by a directed random walk: the baseline NCF (Liu, Shi and Guo, as reconstructed).
 
     s(u,v) = (1 / |N(v)|) Σ 1 / |N(j)| over shared items j, raised to ``power`` (the paper's β). An item
@@ -19,8 +22,6 @@ class RandomWalkCF(NeighborBase):
     n_neighbors: Count | None = 150
     shrinkage: NonNegative = 0.003
 
-    def _measure(self) -> str:
-        return "walk"
-
-    def _features(self, values: Csr) -> Csr:
-        return values.with_values(self._popularity[values.indices] ** -0.5)
+    def _likeness(self) -> dict[str, Any]:
+        weights = (np.maximum(self.catalog_.popularity, 1) ** -0.5).astype(np.float32)
+        return {"similarity": "walk", "features": lambda values: values.with_values(weights[values.indices])}

@@ -1,6 +1,9 @@
 """User-based collaborative filtering."""
 
-from fastrec.models.neighbor.neighborhood import NeighborModel
+from typing import Any
+
+from fastrec.mining.similarity import Measure
+from fastrec.models.neighbor.base import NeighborModel
 
 
 class UserKNN(NeighborModel):
@@ -20,3 +23,8 @@ class UserKNN(NeighborModel):
     >>> len(fr.UserKNN(similarity=dice).fit(fr.datasets.synthetic()).recommend(1, n=3))
     3
     """
+
+    similarity: Measure = "cosine"
+
+    def _likeness(self) -> dict[str, Any]:
+        return {"similarity": self.similarity}

@@ -1,20 +1,21 @@
 """ATRecom: tag recommendation by association rules over time windows."""
 
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from fastrec._checks import Count, NonNegative, Share
-from fastrec.core.estimator import fitted
-from fastrec.core.tag_model import Posts, TagModel
+from fastrec._checks import Count, Duration, NonNegative, Share
+from fastrec.core.estimator import state_of
+from fastrec.core.state import fitted
+from fastrec.core.tag_model import Posts, TagModel, earlier_tags
 from fastrec.data.baskets import Baskets
-from fastrec.data.tags import Tags, duration_seconds
+from fastrec.data.tags import Tags
 from fastrec.mining.itemsets import association_rules, frequent_itemsets, rules_frame
 from fastrec.mining.similarity import as_dense
 from fastrec_kernels.itemsets import rules
 from fastrec_kernels.ranking.topn import Scores, only_positive
+from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.similarity.cooccurrence import Product
 from fastrec_kernels.sparse.csr import Csr, group, places_of
@@ -42,8 +43,8 @@ class ATRecom(TagModel):
     ['user', 'tag', 'score', 'rank']
     """
 
-    window: str | None = "50D"
-    step: str | None = None
+    window: Duration | None = "50D"
+    step: Duration | None = None
     min_count: Count | None = None
     max_len: Count | None = 2
     min_confidence: Share = 0.0
@@ -58,12 +59,6 @@ class ATRecom(TagModel):
     side_counts_: Array = fitted("int32", "sides")
     rule_sides_: Array = fitted("int32", "rules", 2, indexes="sides")
     rule_counts_: Array = fitted("int32", "rules")
-
-    def _check_params(self) -> None:
-        super()._check_params()
-        for name in ("window", "step"):
-            if getattr(self, name) is not None:
-                duration_seconds(name, getattr(self, name))
 
     def _fit(self, tags: Tags) -> None:
         baskets, owners = tags.owned_baskets(*((None, None) if tags.times is None else (self.window, self.step)))
@@ -89,13 +84,13 @@ class ATRecom(TagModel):
     @property
     def rules_(self) -> pd.DataFrame:
         """Columns ``antecedent, consequent, support, confidence, lift``, surest first."""
-        return self._frame(slice(None)).reset_index(drop=True)
+        return state_of(self)._frame(slice(None)).reset_index(drop=True)
 
-    @cached_property
+    @derived
     def _first_tags(self) -> Array:
         return self.sides_.indices[self.sides_.indptr[:-1]]
 
-    @cached_property
+    @derived
     def _scored_rules(self) -> tuple[Array, Array]:
         """The rules with one consequent, and their scores. A longer consequent's confidence is never higher."""
         chosen = np.flatnonzero(self.sides_.degrees[self.rule_sides_[:, 1]] == 1)
@@ -108,7 +103,7 @@ class ATRecom(TagModel):
         bits = np.maximum.accumulate(keys.real.astype(np.float32).view(np.int32) - steps) + steps
         return chosen, bits.view(np.float32)[key_of]
 
-    @cached_property
+    @derived
     def _matcher(self) -> rules.Matcher:
         (chosen, scores), n_tags = self._scored_rules, len(self.tag_ids_)
         antecedents, consequents = self.rule_sides_[chosen].T.copy()
@@ -123,7 +118,7 @@ class ATRecom(TagModel):
         )
         return scores
 
-    @cached_property
+    @derived
     def _through_items(self) -> Product:
         return Product(self.item_tags_.normalized(_ITEM_PRIOR))
 
@@ -131,24 +126,23 @@ class ATRecom(TagModel):
         items = self.user_items_.take_rows(users).with_ones().normalized()
         return as_dense(self._through_items(items.with_values(self.item_weight * items.values)), len(self.tag_ids_))
 
-    @property
-    def _block_size(self) -> int:
+    def _block_size(self, n_users: int) -> int:
         return 32
 
     def _score_users(self, users: Array) -> Scores:
         scores = self._fire(self.user_tags_.take_rows(users))
         if self.item_weight:
             scores += self._item_scores(users)
-        return self._votes(scores) if self.combine == "sum" else only_positive(scores)
+        return self.catalog_.votes(scores) if self.combine == "sum" else only_positive(scores)
 
     def _score_posts(self, posts: Posts) -> Scores:
-        own, of_item = self._tags_of(posts)
+        own, of_item = earlier_tags(self, posts)
         if self.combine == "best":
             return only_positive(self._fire(posts.tags if len(posts.tags.indices) else own))
         scores = self._fire(posts.tags)
         for counts, weight in ((own, _OWN_TAGS), (of_item, _ITEM_TAGS)):
             scores += weight * (counts.normalized().to_dense() + _RULES_FROM_CONTEXT * self._fire(counts))
-        return self._votes(scores)
+        return self.catalog_.votes(scores)
 
     def _explain(self, user: int, tag: int) -> pd.DataFrame:
         """The rules that fired. A row without an antecedent is the tag's share on the user's items."""

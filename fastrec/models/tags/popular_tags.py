@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from fastrec.core.ranker import Part
-from fastrec.core.tag_model import Posts, TagModel
+from fastrec.core.explanation import Terms
+from fastrec.core.tag_model import Posts, TagModel, earlier_tags
 from fastrec_kernels.ranking.topn import Scores
 from fastrec_kernels.runtime.jit import Array
 
@@ -22,16 +22,18 @@ class PopularTags(TagModel):
 
     def _score_users(self, users: Array) -> Scores:
         return (
-            self._votes(self.user_tags_.take_rows(users)) if self.scope == "user" else self._score_by_popularity(users)
+            self.catalog_.votes(self.user_tags_.take_rows(users))
+            if self.scope == "user"
+            else self.catalog_.popular(users)
         )
 
     def _score_posts(self, posts: Posts) -> Scores:
         if self.scope == "everyone":
-            return self._score_by_popularity(posts.users)
-        return self._votes(self._tags_of(posts)[self.scope == "item"])
+            return self.catalog_.popular(posts.users)
+        return self.catalog_.votes(earlier_tags(self, posts)[self.scope == "item"])
 
-    def _explain(self, user: int, tag: int) -> list[Part]:
+    def _explain(self, user: int, tag: int) -> list[Terms]:
         if self.scope != "user":
-            return [Part("popularity", self._popularity[tag])]
+            return [Terms("popularity", self.catalog_.popularity[tag])]
         tags, counts = self.user_tags_.row(user)
-        return [Part("own use", counts[tags == tag].sum())]
+        return [Terms("own use", counts[tags == tag].sum())]

@@ -1,17 +1,17 @@
 """ATRecom's baselines, which spread a user's weight over the graph of users, items and tags."""
 
 import math
-from functools import cached_property
 from typing import Annotated
 
 import numpy as np
 
 from fastrec._checks import Between
-from fastrec.core.estimator import fitted
+from fastrec.core.state import fitted
 from fastrec.core.tag_model import Posts, TagModel
 from fastrec.data.tags import Tags
 from fastrec.mining.weighting import bm25
 from fastrec_kernels.ranking.topn import Scores
+from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.runtime.simd import aligned_zeros, padded
 from fastrec_kernels.sparse.csr import Csr, sort_pairs
@@ -42,7 +42,7 @@ class GraphModel(TagModel):
     def _first_user(self) -> int:
         return len(self.tag_ids_) + len(self.item_ids_)
 
-    @cached_property
+    @derived
     def _matrices(self) -> tuple[Csr, Csr]:
         """A, and its transpose."""
         first_item, n_nodes = len(self.tag_ids_), self._first_user + len(self.user_ids_)
@@ -56,8 +56,7 @@ class GraphModel(TagModel):
         matrix = self._transition(Csr(indptr, columns, values if order is None else values[order], n_nodes))
         return matrix, matrix.transposed()
 
-    @property
-    def _block_size(self) -> int:
+    def _block_size(self, n_users: int) -> int:
         return 64
 
     def _spread(self, rows: Array, nodes: Array, weights: Array, n_rows: int) -> Scores:
@@ -72,7 +71,7 @@ class GraphModel(TagModel):
         for length, coefficient in enumerate(coefficients[1:], 2):
             state = sparse_times_dense(matrix if length < len(coefficients) else matrix.slice_rows(0, n_tags), state)
             scores += coefficient * state[:n_tags]
-        return self._votes(np.ascontiguousarray(scores.T[:n_rows]))
+        return self.catalog_.votes(np.ascontiguousarray(scores.T[:n_rows]))
 
     def _user_seeds(self, users: Array) -> Csr:
         """A row for each user: the nodes that its weight starts at."""

@@ -26,7 +26,9 @@ def _lines(name: str) -> list[str]:
 
 def _groups(controller: str) -> Iterator[Path]:
     """The folders of this process's group and of those above it, in hierarchies of version 1 and 2."""
-    own = {name: path for _, names, path in (line.split(":", 2) for line in _lines("cgroup")) for name in names.split(",")}
+    own = {
+        name: path for _, names, path in (line.split(":", 2) for line in _lines("cgroup")) for name in names.split(",")
+    }
     for line in _lines("mountinfo"):
         mount, _, system = (part.split() for part in line.partition(" - "))
         is_ours = system[0] == "cgroup2" or (system[0] == "cgroup" and controller in system[-1].split(","))

@@ -106,7 +106,9 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
 
 
 def _first_lanes(builder: Any, count: Any) -> Any:
-    limit = builder.trunc(builder.select(builder.icmp_signed(">", count, count.type(LANES)), count.type(LANES), count), _INT)
+    limit = builder.trunc(
+        builder.select(builder.icmp_signed(">", count, count.type(LANES)), count.type(LANES), count), _INT
+    )
     lanes = ir.VectorType(_INT, LANES)
     return builder.icmp_signed("<", lanes(list(range(LANES))), broadcast(builder, limit, LANES))
 
@@ -151,7 +153,9 @@ def splat(_: Any, value: Any) -> Any:
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c`` for vectors or floats, in one instruction where the machine has it."""
     kind, suffix = (vector, "v16f32") if a == vector else (types.float32, "f32")
-    return kind(kind, kind, kind), lambda _c, builder, _s, args: call(builder, f"llvm.fmuladd.{suffix}", args[0].type, *args)
+    return kind(kind, kind, kind), lambda _c, builder, _s, args: call(
+        builder, f"llvm.fmuladd.{suffix}", args[0].type, *args
+    )
 
 
 def _add(builder: Any, a: Any, b: Any) -> Any:

@@ -5,11 +5,10 @@ The long tail is scattered entry by entry. Where few pairs meet at all, a block 
 adds the same terms in the same order, head first, so a pair's value never depends on its block.
 """
 
-from ..runtime.forks import derived
-
 import numpy as np
 
 from ..runtime.bits import prefetch
+from ..runtime.forks import derived
 from ..runtime.jit import Array, kernel
 from ..runtime.simd import LANES, aligned_empty, aligned_zeros, fma, padded, splat, store, transpose_tile
 from ..runtime.threads import spread

@@ -74,13 +74,13 @@ class Distances:
     def __init__(self, rows: Csr, by_column: Csr) -> None:
         self.rows, self.product = rows, Product(by_column)
         self.norms = np.zeros(padded(rows.n_rows), np.float32)
-        self.norms[: rows.n_rows] = rows.row_norms()
+        self.norms[: rows.n_rows] = rows.row_squares()
         self.is_exact = _adds_exactly(rows, self.norms)
         self.block_size = max(LANES, self.product.block_size // LANES * LANES)
 
     def __call__(self, queries: Csr) -> Array:
         """A dense block with padded rows."""
-        own = queries.row_norms().astype(np.float32)
+        own = queries.row_squares().astype(np.float32)
         return self._block(queries, own, 0, self.is_exact and _adds_exactly(queries, own))
 
     def _block(self, queries: Csr, own: Array, first: int, is_exact: bool) -> Array:

@@ -105,7 +105,7 @@ def _parts(rows: Csr, width: int) -> Array:
 
 def plus_plus(rows: Csr, n_clusters: int, rng: np.random.Generator) -> Array:
     """Starting centres. Each is the best of a few rows, drawn by squared distance from those before."""
-    norms = rows.row_norms().astype(np.float32)
+    norms = rows.row_squares().astype(np.float32)
     nearest, bounds = np.full(rows.n_rows, np.inf, np.float32), _parts(rows, LANES)
     trials, trial_norms = aligned_zeros(rows.n_columns, LANES), aligned_zeros(LANES)
     distances = aligned_zeros(rows.n_rows, LANES)
@@ -167,7 +167,7 @@ def _fill_empty(labels: Array, counts: Array, distances: Array) -> None:
 
 def lloyd(rows: Csr, centers: Array, max_iter: int, tolerance: float = 0.0) -> Clusters:
     """Refine centres until no row moves, or they shift by less than ``tolerance`` of a column's variance."""
-    n_clusters, norms, assign = len(centers), rows.row_norms(), _assigner(rows, len(centers))
+    n_clusters, norms, assign = len(centers), rows.row_squares(), _assigner(rows, len(centers))
     labels, centers, sums = np.full(rows.n_rows, -1, np.int32), centers.astype(np.float64), np.zeros(centers.shape)
 
     def move_to(nearest: Array) -> int:

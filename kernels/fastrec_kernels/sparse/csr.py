@@ -59,8 +59,7 @@ class Csr(NamedTuple):
     def row_sums(self) -> Array:
         return self._row_moments()[0]
 
-    def row_norms(self) -> Array:
-        """Each row's sum of squares."""
+    def row_squares(self) -> Array:
         return self._row_moments()[1]
 
     def row_means(self) -> Array:
@@ -79,6 +78,11 @@ class Csr(NamedTuple):
         if len(rows) and (rows[1:] - rows[:-1] == 1).all():
             return self.slice_rows(rows[0], rows[-1] + 1)
         indptr, picked = stretches(self.indptr[rows], self.indptr[rows + 1])
+        return Csr(indptr, self.indices[picked], self.values[picked], self.n_columns)
+
+    def take_rows_or_empty(self, rows: Array) -> "Csr":
+        """With an empty row for each -1."""
+        indptr, picked = stretches(self.indptr[rows], self.indptr[np.where(rows < 0, rows, rows + 1)])
         return Csr(indptr, self.indices[picked], self.values[picked], self.n_columns)
 
     def keep(self, mask: Array) -> "Csr":

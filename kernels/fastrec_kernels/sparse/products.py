@@ -5,7 +5,19 @@ from typing import Any
 import numpy as np
 
 from ..runtime.jit import Array, kernel
-from ..runtime.simd import LANES, WIDE_REGISTERS, aligned_zeros, fma, load, load_part, splat, store, store_part, total, transpose_tile
+from ..runtime.simd import (
+    LANES,
+    WIDE_REGISTERS,
+    aligned_zeros,
+    fma,
+    load,
+    load_part,
+    splat,
+    store,
+    store_part,
+    total,
+    transpose_tile,
+)
 from ..runtime.threads import spread
 from .csr import Csr, entries, part_bounds, writable
 
@@ -128,7 +140,9 @@ def _pair_dots(left: Array, right: Array, rows: Array, columns: Array, out: Arra
     for pair in range(len(out)):
         sums, left_at, right_at = splat(0), rows[pair] * width, columns[pair] * width
         for lane in range(0, width, LANES):
-            sums = fma(load_part(left, left_at + lane, width - lane), load_part(right, right_at + lane, width - lane), sums)
+            sums = fma(
+                load_part(left, left_at + lane, width - lane), load_part(right, right_at + lane, width - lane), sums
+            )
         out[pair] = total(sums)
 
 

@@ -1,0 +1,103 @@
+"""What a model lists from, and what may not be listed."""
+
+from typing import Any
+
+import numpy as np
+
+from fastrec.data.columns import pick_columns
+from fastrec.data.ids import Ids
+from fastrec.data.interactions import Interactions
+from fastrec_kernels.ranking.topn import Filters, Signed, Votes, no_penalty
+from fastrec_kernels.runtime.forks import derived
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import Csr, empty_csr, sort_pairs
+
+
+class Catalog:
+    """The ``targets``, which are items or tags, and which of them each of the ``users`` has ``seen``."""
+
+    def __init__(self, users: Ids, targets: Ids, seen: Csr) -> None:
+        self.users, self.targets, self.seen = users, targets, seen
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @derived
+    def popularity(self) -> Array:
+        """How many users have each target."""
+        return self.seen.column_degrees
+
+    # Scores that fall back on popularity.
+
+    @derived
+    def _by_popularity(self) -> Array:
+        return np.argsort(-self.popularity, kind="stable").astype(np.int32)
+
+    @derived
+    def _counts(self) -> Array:
+        return self.popularity.astype(np.float32)
+
+    @derived
+    def zeros(self) -> Array:
+        return np.zeros(len(self), np.float32)
+
+    def popular(self, rows: Array) -> Votes:
+        """Each target's number of users, for every row."""
+        return Votes(empty_csr(len(rows), len(self)), self._by_popularity, self._counts)
+
+    def votes(self, scores: Array | Csr) -> Votes:
+        """Scores that count where positive, followed by the popular targets at a score of 0."""
+        return Votes(scores, self._by_popularity, self.zeros)
+
+    def signed(self, scores: Array | Csr) -> Signed:
+        """Scores of either sign. Where nothing speaks for or against targets, the popular come first."""
+        return Signed(scores, self._counts)
+
+    # Filters.
+
+    @derived
+    def _usual_penalty(self) -> Array:
+        """A target that nobody has, and that is known by its attributes alone, is ranked only on request."""
+        penalty = no_penalty(len(self))
+        penalty[np.flatnonzero(self.popularity == 0)] = -np.inf
+        return penalty
+
+    def penalty(self, allowed: Any = None, excluded: Any = None) -> Array:
+        """-inf for each target that nobody may get, and 0 for the others."""
+        if allowed is None and excluded is None:
+            return self._usual_penalty
+        penalty = self._usual_penalty.copy()
+        if allowed is not None:
+            positions = self.targets.positions(allowed)
+            penalty[:] = -np.inf
+            penalty[positions[positions >= 0]] = 0
+        if excluded is not None:
+            positions = self.targets.positions(excluded)
+            penalty[positions[positions >= 0]] = -np.inf
+        return penalty
+
+    @derived
+    def seen_or_nothing(self) -> Csr:
+        """``seen`` with an empty row after the last, for those who are unknown."""
+        return self.seen.with_empty_row()
+
+    def filters(self, users: Array, exclude_seen: bool) -> Filters:
+        rows = np.where((users >= 0) & exclude_seen, users, np.int32(len(self.users)))
+        return Filters(self.seen_or_nothing, rows, self._usual_penalty)
+
+    def without_pairs(self, filters: Filters, asked: Any, pairs: Any) -> Filters:
+        """Filters for the users ``asked``, by id, that also bar a table's pairs."""
+        noun = self.targets.noun
+        pairs = pairs.to_frame() if isinstance(pairs, Interactions) else pairs
+        if not len(asked) or not len(pairs):
+            return filters
+        columns = pick_columns(pairs, {"user": None, noun: None})
+        distinct, rows = Ids.encode(asked, "user")
+        seen_rows = np.empty(len(distinct), np.int32)
+        seen_rows[rows] = filters.rows
+        seen = filters.seen.take_rows(seen_rows)
+        users, targets = distinct.positions(columns["user"]), self.targets.positions(columns[noun])
+        known = (users >= 0) & (targets >= 0)
+        users, targets = np.append(seen.row_of_entries, users[known]), np.append(seen.indices, targets[known])
+        indptr, targets, _ = sort_pairs(users, targets, len(distinct), seen.n_columns)
+        return filters._replace(seen=seen._replace(indptr=indptr, indices=targets), rows=rows)

@@ -1,0 +1,74 @@
+"""Ranking, as a function of scores and filters, and from a ranking to a frame."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fastrec._runtime import progress, require_memory
+from fastrec.data.ids import Ids
+from fastrec.data.ratings import is_sparse
+from fastrec_kernels.ranking.topn import Filters, Ranking, Scores, top_n
+from fastrec_kernels.runtime import threads
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import Csr, writable
+
+
+class Scorer(NamedTuple):
+    """Gives the scores of ``n_targets`` for rows, best ``block_size`` at a time. Several threads may call it."""
+
+    score: Callable[[Array], Any]
+    n_targets: int
+    block_size: int = 256
+
+    def __call__(self, rows: Array) -> Scores:
+        scores = self.score(rows)
+        if isinstance(scores, tuple) and not isinstance(scores, Csr):
+            return scores  # type: ignore[return-value]
+        scores = scores.toarray() if is_sparse(scores) else scores.to_dense() if isinstance(scores, Csr) else scores
+        scores, expected = writable(np.asarray(scores, np.float32)), (len(rows), self.n_targets)
+        if scores.shape != expected and not (len(rows) == 1 and scores.shape == expected[1:]):
+            raise ValueError(f"The model gave scores of shape {scores.shape}, not {expected}")
+        return scores.reshape(expected)
+
+
+def rank(scorer: Scorer, rows: Array, n: int, filters: Filters) -> Ranking:
+    """The best ``n`` targets that the filters allow, for each row."""
+    n = int(min(n, scorer.n_targets))
+    require_memory(48 * n * len(rows), f"Listing {n:,} for each of {len(rows):,}", "Ask for a part at a time.")
+    ranking = Ranking(np.empty((len(rows), n), np.int32), np.empty((len(rows), n), np.float32))
+
+    def rank_block(start: int, stop: int) -> None:
+        block = top_n(scorer(rows[start:stop]), filters._replace(rows=filters.rows[start:stop]), n)
+        ranking.columns[start:stop], ranking.scores[start:stop] = block
+
+    with progress("Ranking", len(rows), "lists") as advance:
+        threads.spread(rank_block, len(rows), scorer.block_size, advance)
+    return ranking
+
+
+@functools.cache
+def _header(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)
+
+
+def as_frame(ranking: Ranking, targets: Ids, name: str, owners: dict[str, Any] | None = None) -> pd.DataFrame:
+    """A row for each listed target: its list's ``owners``, its id under ``name``, its score and its rank."""
+    (n_rows, n), listed = ranking.columns.shape, ranking.columns >= 0
+    lengths, cells = np.full(n_rows, n), [*map(np.ravel, ranking), np.tile(np.arange(1, n + 1), n_rows)]
+    if not listed.all():
+        lengths, cells = listed.sum(axis=1), [column[listed.ravel()] for column in cells]
+    columns = {label: ids.repeat(lengths) for label, ids in (owners or {}).items()}
+    columns |= {name: targets.take(cells[0]), "score": cells[1], "rank": cells[2]}
+    frame = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
+    frame.columns = _header(tuple(columns)).view()  # building this index is half the time of a call for one user
+    return frame
+
+
+def one_list(scores: Any, targets: Ids, n: int, seen: Csr, penalty: Array) -> pd.DataFrame:
+    """One row of scores as a frame ``target, score, rank``."""
+    first = np.zeros(1, np.int32)
+    ranking = rank(Scorer(lambda _: scores, len(targets)), first, n, Filters(seen, first, penalty))
+    return as_frame(ranking, targets, targets.noun)
