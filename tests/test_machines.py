@@ -1,30 +1,17 @@
-"""Other processes and other machines: forks, Ctrl-C, caches and terminals."""
+"""Other processes and other machines: forks, Ctrl-C and terminals."""
 
 import os
-import shutil
 import signal
-import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import fastrec as fr
-import fastrec_kernels
 from fastrec_kernels.runtime import threads
-
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
-
-
-def python(program, **environment):
-    outcome = subprocess.run(
-        [sys.executable, "-P", "-c", program], env=os.environ | environment, capture_output=True, text=True, timeout=300
-    )
-    assert outcome.returncode == 0, outcome.stderr
-    return outcome
+from tests.processes import posix, python
 
 
 def test_help_loads_nothing_heavy():
@@ -91,41 +78,6 @@ def test_ctrl_c_stops_a_long_job_and_its_threads(job, large, planted):
     assert threads.spread(lambda a, b: a, 3) == [0, 1, 2]
 
 
-@pytest.fixture
-def kernels(tmp_path):
-    """A copy of the kernels' package, with a tiny kernel that inlines a helper from another file."""
-    folder = tmp_path / "fastrec_kernels"
-    shutil.copytree(Path(fastrec_kernels.__file__).parent, folder, ignore=shutil.ignore_patterns("__pycache__"))
-    (folder / "inner.py").write_text("from .jit import kernel\n@kernel(inline=True)\ndef inner():\n    return 1\n")
-    (folder / "outer.py").write_text(
-        "from .jit import kernel\nfrom .inner import inner\n@kernel\ndef outer():\n    return inner()\n"
-    )
-    return folder
-
-
-CALL = """
-import logging
-logging.basicConfig()
-logging.getLogger('fastrec').setLevel('INFO')
-from fastrec_kernels.outer import outer
-print(outer())
-"""
-
-
-def test_the_cache_is_used_and_follows_helpers(kernels):
-    environment = {"PYTHONPATH": str(kernels.parent), "PYTHONDONTWRITEBYTECODE": "1"}
-    cold, warm = python(CALL, **environment), python(CALL, **environment)
-    assert "Compiling" in cold.stderr and not warm.stderr and cold.stdout == warm.stdout == "1\n"
-    (kernels / "inner.py").write_text((kernels / "inner.py").read_text().replace("1", "2"))
-    assert python(CALL, **environment).stdout == "2\n"
-
-
-def test_an_install_with_no_writable_cache(kernels):
-    (blocked := kernels / "__pycache__").write_text("A file where a folder should go stops even root.")
-    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked / "below"))
-    assert python(CALL, PYTHONPATH=str(kernels.parent), **nowhere).stdout == "1\n"
-
-
 def test_progress_shows_only_to_someone_watching(monkeypatch, capsys):
     from fastrec._runtime import progress
 
@@ -135,3 +87,64 @@ def test_progress_shows_only_to_someone_watching(monkeypatch, capsys):
             time.sleep(1.1 * is_terminal)
             advance(2)
         assert ("Working" in capsys.readouterr().err) == is_terminal
+
+
+@posix
+@pytest.mark.parametrize("obstacle", ["a cached property", "the compiler", "an import", "an update"])
+def test_a_fork_while_another_thread_is_in_a_first_call(obstacle, tmp_path):
+    (tmp_path / "slow_module.py").write_text("import __main__\n__main__.linger()\n")
+    program = """
+import os, signal, sys, threading, time, fastrec as fr
+from numba.core.compiler_lock import global_compiler_lock
+from fastrec_kernels.runtime.forks import imported
+from fastrec_kernels.sparse.csr import Csr
+parent, inside, obstacle = os.getpid(), threading.Event(), sys.argv[1]
+def linger():
+    if os.getpid() == parent and not inside.is_set():
+        inside.set()
+        time.sleep(0.5)
+ratings = fr.datasets.synthetic((60, 40, 900))
+knn, lfm = fr.ItemKNN().fit(ratings), fr.LFM().fit(ratings)
+transposed, updated = Csr.transposed, fr.Ratings.updated
+def call():
+    if obstacle == "the compiler":
+        with global_compiler_lock:
+            linger()
+    elif obstacle == "an import":
+        imported("slow_module")
+    elif obstacle == "an update":
+        fr.Ratings.updated = lambda *both: linger() or updated(*both)
+        lfm.partial_fit(ratings)
+    else:
+        Csr.transposed = lambda matrix: linger() or transposed(matrix)
+    return len(knn.recommend(1)) + len(lfm.recommend(1))
+threading.Thread(target=call).start()
+assert inside.wait(60)
+if not (child := os.fork()):
+    signal.alarm(100)
+    os._exit(call())
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+    assert python(program, obstacle, PYTHONPATH=str(tmp_path)).stdout == "20\n"
+
+
+@pytest.mark.parametrize("first", ["", "lists()"], ids=["cold", "warm"])
+def test_a_call_from_a_thread_that_outlives_the_main_one(first):
+    program = f"""
+import threading, fastrec as fr
+ratings = fr.datasets.synthetic((2000, 500, 200_000))
+def lists():
+    return len(fr.LFM(n_epochs=2, n_threads=2).fit(ratings).recommend())
+{first}
+threading.Thread(target=lambda: threading.main_thread().join() or print(lists())).start()
+"""
+    assert python(program).stdout == "20000\n"
+
+
+def test_a_sweep_finds_a_model_beside_the_script(tmp_path):
+    (tmp_path / "my_models.py").write_text("import fastrec as fr\nclass Mine(fr.Popular):\n    pass\n")
+    (tmp_path / "script.py").write_text(
+        "import fastrec as fr, my_models\n"
+        "print(*fr.scale(my_models.Mine(), fr.datasets.synthetic((60, 40, 900)), fractions=[1])['status'])\n"
+    )
+    assert python(tmp_path / "script.py").stdout == "ok\n"

@@ -55,7 +55,7 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 def load_data(source: str, options: dict[str, Any], tags: bool = False) -> Any:
     """Ratings or tags from a file, a named data set or the generator."""
-    from fastrec import datasets
+    import fastrec.datasets as datasets
     from fastrec.io.readers import read_ratings
     from fastrec.io.tag_files import read_tags
 

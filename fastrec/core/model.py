@@ -99,7 +99,7 @@ class Model(Recommender):
             raise TypeError("Tags need a tag model, such as ATRecom; an item model takes Ratings")
         return data if isinstance(data, Ratings) else Ratings(data)
 
-    def _hold(self, ratings: Ratings) -> None:
+    def _take_data(self, ratings: Ratings) -> None:
         self.user_ids_, self.item_ids_ = ratings.user_ids, ratings.item_ids
         self.ratings_, self.is_implicit_ = ratings.matrix, ratings.is_implicit
         vars(self).pop("catalog_", None)
@@ -108,12 +108,12 @@ class Model(Recommender):
         self.baseline_ = Baseline.fit(self.ratings_, self.catalog_.popularity) if self.rates else None  # type: ignore[assignment]
 
     def _learn(self, ratings: Ratings) -> None:
-        self._hold(ratings)
+        self._take_data(ratings)
         if not (self.catalog_.popularity.all() and ratings.matrix.degrees.all()):
             ratings = ratings.select(np.ones(len(ratings), bool))
         ratings = ratings.with_unrated(self._keeps_unrated_users, self._keeps_unrated_items)
         if ratings.matrix is not self.ratings_:
-            self._hold(ratings)
+            self._take_data(ratings)
         self._learn_baseline()
         self._fit(ratings)
 
@@ -135,7 +135,7 @@ class Model(Recommender):
                 new = new.select(np.ones(len(new), bool))
                 merged = Ratings.from_matrix(earlier.ratings_, earlier.user_ids_, earlier.item_ids_).updated(new)
                 merged.is_implicit = earlier.is_implicit_
-                fresh._hold(merged)
+                fresh._take_data(merged)
                 fresh._learn_baseline()
                 users, items = merged.user_ids, merged.item_ids
                 places = users.positions(earlier.user_ids_), items.positions(earlier.item_ids_)

@@ -14,7 +14,8 @@ class Parameters:
     def __init_subclass__(cls) -> None:
         annotations = inspect.get_annotations(cls)
         # To a dataclass, a new default without an annotation would be no field, and so be ignored.
-        for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
+        inherited: Any = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+        for field in inherited:
             name = field.name
             if field.init and name not in annotations and getattr(cls, name, field.default) is not field.default:
                 annotations[name] = rules_of(cls).get(name, field.type)

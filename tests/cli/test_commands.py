@@ -106,6 +106,21 @@ def test_a_mistake_is_one_line(line, cause, run):
     assert cause in message and message.count("\n") == 1
 
 
+def test_a_users_text_is_not_taken_for_an_option(run):
+    Path("shop.csv").write_text("user,item\nann,tea\nbob,jam\n")
+    run("fit shop.csv -o shop.fastrec")
+    assert "Unknown user 'sep=True'" in run("recommend shop.fastrec -u sep=True --unknown raise", fails=True)
+    assert "lower --relevant" in run("compare ratings.csv -m popular --relevant 9", fails=True)
+
+
+def test_a_file_that_ends_early_is_not_taken_for_ctrl_c(run, monkeypatch):
+    def fail(*_):
+        raise EOFError("Ran out of input")
+
+    monkeypatch.setattr(fr.LFM, "_score_users", fail)
+    assert "Ran out of input" in run("recommend lfm.fastrec", fails=True)
+
+
 def test_fit_takes_factors_for_a_large_catalogue(run):
     fr.write_table(pd.DataFrame({"user": [*range(60)] * 100, "item": range(6000)}), "shop.csv")
     assert "ALS" in run("fit shop.csv -o shop.fastrec")

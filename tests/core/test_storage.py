@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import subprocess
 import sys
 import zipfile
@@ -8,11 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import fastrec as fr
 from fastrec.models.papers import by_name
 
 SAVED = Path(__file__).parent.parent / "models" / "saved" / "format-1"
+FIRST_MODELS = sorted(path.stem for path in SAVED.glob("*.fastrec"))
 
 
 def members(path):
@@ -38,12 +41,22 @@ def exercise(model):
     return lists
 
 
-@pytest.mark.parametrize("name", fr.MODELS)
+@pytest.mark.parametrize("name", FIRST_MODELS)
 def test_files_of_the_first_format_still_open(name):
     """Never regenerate these files: they stand for what users have on disk."""
     expected = pd.DataFrame(json.loads((SAVED / "lists.json").read_text())[name])
     found = fr.load(SAVED / f"{name}.fastrec").recommend(expected["user"].unique(), n=3)
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", sorted(answers := json.loads((SAVED / "predictions.json").read_text())))
+def test_migrated_models_predict_what_they_did(name, tmp_path):
+    """The figures are those of the release that wrote the files."""
+    fr.load(SAVED / f"{name}.fastrec").save(tmp_path / "again")
+    for model in (fr.load(SAVED / f"{name}.fastrec"), fr.load(tmp_path / "again")):
+        assert model.predict(answers[name]["user"], answers[name]["item"]) == pytest.approx(
+            answers[name]["rating"], abs=1e-5
+        )
 
 
 def test_a_cut_or_flipped_file_is_refused_or_unharmed(tmp_path):
@@ -64,15 +77,21 @@ def test_a_cut_or_flipped_file_is_refused_or_unharmed(tmp_path):
 
 
 @pytest.mark.parametrize("name", fr.MODELS)
-def test_no_altered_array_reaches_a_kernel(name, tmp_path):
+@pytest.mark.parametrize("is_new", [False, True], ids=["format 1", "today's"])
+def test_no_altered_array_reaches_a_kernel(name, is_new, tmp_path):
     source = SAVED / f"{name}.fastrec"
+    if is_new:
+        generate = fr.datasets.synthetic_tags if isinstance(by_name(name), fr.TagModel) else fr.datasets.synthetic
+        by_name(name).fit(generate((40, 30, 500))).save(source := tmp_path / "source")
+    elif name not in FIRST_MODELS:
+        pytest.skip("this model is newer")
     for member, content in members(source).items():
         if not member.endswith(".npy") or not (array := np.load(io.BytesIO(content))).ndim or not array.size:
             continue
         spoilt = [array[:-1], array.astype("complex64"), array.astype(object)]
         if array.dtype.kind == "f":
             spoilt.append(array * np.nan)
-        elif array.dtype.kind == "i" and "counts" not in member:
+        elif array.dtype.kind == "i" and not re.search("counts|branches|times", member):
             spoilt += [np.full_like(array, -1), np.full_like(array, 10**6)]
         for change in spoilt:
             with pytest.raises(ValueError, match="damaged"):
@@ -134,3 +153,61 @@ def test_own_models_save_what_they_declare(tmp_path, planted):
     assert fr.load(tmp_path / "model").weights_[3] == 1.5
     with pytest.raises(ValueError, match="declare weights_"):
         Undeclared().fit(planted[0]).save(tmp_path / "model")
+
+
+class Own(fr.Model):
+    form: str = "csr_matrix"
+
+    levels_: np.ndarray = fr.fitted("float64", "items")
+    weights_: object = fr.fitted("csr", "items", "items")
+
+    def _fit(self, ratings):
+        self.levels_ = np.r_[-np.inf, np.nan, np.zeros(ratings.n_items - 2)]
+        rng = np.random.default_rng(0)
+        weights = rng.normal(size=(ratings.n_items,) * 2) * (rng.random((ratings.n_items,) * 2) < 0.02)
+        self.weights_ = getattr(scipy.sparse, self.form)(weights)
+
+    def _score_users(self, users):
+        return scipy.sparse.csr_matrix(self.ratings_.take_rows(users).to_dense()) @ self.weights_
+
+
+@pytest.mark.parametrize("form", ["csr_matrix", "csc_matrix", "coo_array"])
+def test_own_models_may_hold_infinity_and_give_or_hold_scipy_matrices(form, tmp_path, planted):
+    (model := Own(form=form).fit(planted[0])).save(tmp_path / "model")
+    loaded, expected = fr.load(tmp_path / "model"), planted[0].to_csr() @ model.weights_.toarray()
+    assert type(loaded.weights_) is type(model.weights_) and np.array_equal(
+        loaded.levels_, model.levels_, equal_nan=True
+    )
+    assert np.array_equal(loaded.weights_.toarray(), model.weights_.toarray())
+    found = loaded.recommend(n=200, exclude_seen=False)["score"].to_numpy().reshape(300, 200)
+    np.testing.assert_allclose(found, -np.sort(-expected), atol=1e-5)
+
+
+def test_an_own_model_of_the_first_format_opens(tmp_path, planted):
+    """That format wrote a SciPy matrix's arrays as they were."""
+    (model := Own().fit(planted[0])).save(tmp_path / "new")
+    manifest = json.loads(members(tmp_path / "new")["manifest.json"]) | {"format": 1, "state": {}}
+    changes = {"manifest.json": json.dumps(manifest), "weights_.indptr.npy": model.weights_.indptr}
+    assert fr.load(rewritten(tmp_path / "new", tmp_path / "old", changes)).recommend().equals(model.recommend())
+
+
+def test_what_would_not_load_does_not_save(tmp_path, planted):
+    model = Own().fit(planted[0])
+    model.levels_ = np.zeros(3)
+    with pytest.raises(ValueError, match="cannot be saved: levels_ has 3 items"):
+        model.save(tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", fr.MODELS)
+def test_loading_learns_nothing(name, tmp_path, planted, planted_tags, monkeypatch):
+    model = by_name(name)
+    expected = exercise(model.fit((planted_tags if isinstance(model, fr.TagModel) else planted)[0]))
+    model.save(tmp_path / "model")
+    for learner in (
+        "core.baseline.fit_biases",
+        "models.neighbor.neighborhood.Neighborhood.trust",
+        "mining.profiles.regress",
+    ):
+        monkeypatch.setattr(f"fastrec.{learner}", None)
+    assert exercise(fr.load(tmp_path / "model")).equals(expected)

@@ -53,7 +53,7 @@ def test_compare_gives_all_models_the_same_splits(planted):
     assert not hasattr(models["a"], "user_factors_")
 
 
-@pytest.mark.parametrize("backend", ["threading", "loky"])
+@pytest.mark.parametrize("backend", ["threading", "loky", "multiprocessing"])
 def test_a_users_own_model_on_joblib_backends(backend, planted):
     import joblib
 

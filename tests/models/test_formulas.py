@@ -245,3 +245,25 @@ def test_each_parameter_changes_the_result(kind, planted):
     usual = fr.evaluate(kind().fit(planted[0]), planted[1])
     for name, value in CHANGES[kind].items():
         assert fr.evaluate(kind(**{name: value}).fit(planted[0]), planted[1]) != usual, name
+
+
+def test_klfm_uses_a_history_and_attributes_together(planted):
+    model, history = fr.KLFM().fit(planted[0]), {3: 5, 8: 1}
+    person = planted[0].user_attributes.loc[1]
+    alone = model.recommend_for(attributes=person, n=200).set_index("item")["score"].sort_index()
+    found = model.recommend_for(history, person, n=200, exclude_seen=False).set_index("item")["score"].sort_index()
+    # The history's surprise, against what the attributes predict, is spread by a ridge regression.
+    features = np.c_[model.item_factors_, np.ones(200)]
+    ridge = 2 * (0.02 + 0.5 / 2**0.5) * np.diag([model.unit_] * 32 + [1])
+    shift = np.linalg.solve(features[[2, 7]].T @ features[[2, 7]] + ridge, ([5, 1] - alone[[3, 8]]) @ features[[2, 7]])
+    np.testing.assert_allclose(found, alone + features @ shift, atol=1e-4)
+    assert not found.equals(
+        model.recommend_for(history, n=200, exclude_seen=False).set_index("item")["score"].sort_index()
+    )
+
+
+def test_the_trust_in_neighbours():
+    matrix = dense.random_ratings(3, 60, 30, 0.8, whole=False)
+    matrix += 0.45 * np.outer(np.arange(60) % 2 * 2 - 1, np.arange(30) % 2 * 2 - 1)
+    trust = fr.UserKNN(n_neighbors=5).fit(dense.as_table(matrix)).trust_
+    assert 0 < trust < 1 and trust == pytest.approx(dense.trust(matrix, 5, 0.3), abs=1e-4)

@@ -22,13 +22,36 @@ def top_n(scores, n):
     return [sorted((c for c in range(len(row)) if row[c] > -np.inf), key=lambda c: (-row[c], c))[:n] for row in scores]
 
 
-def biases(matrix):
+def bias_parts(matrix):
     mean, has = np.nanmean(matrix), ~np.isnan(matrix)
     users = np.zeros(len(matrix))
     for _ in range(2):
         items = np.nansum(matrix - mean - users[:, None], axis=0) / (has.sum(axis=0) + 5)
         users = np.nansum(matrix - mean - items, axis=1) / (has.sum(axis=1) + 10)
+    return mean, users, items
+
+
+def biases(matrix):
+    mean, users, items = bias_parts(matrix)
     return mean + users[:, None] + items
+
+
+def trust(matrix, n_neighbors, shrinkage):
+    """Hide every fourth rating, and regress its error on the neighbours' correction, as if it had never been seen."""
+    (mean, _, items), has = bias_parts(matrix), ~np.isnan(matrix)
+    hidden = has & ((has.cumsum().reshape(has.shape) - 1) % 4 == 0)
+    everyone, errors, corrections = matrix - biases(matrix), [], []
+    for user, item in zip(*np.nonzero(hidden), strict=True):
+        left = np.where(hidden[user], np.nan, matrix[user]) - mean - items
+        bias = np.nansum(left) / (np.count_nonzero(~np.isnan(left)) + 10)
+        own, others = np.nan_to_num(left - bias), np.nan_to_num(everyone)
+        cosines = others @ own / np.linalg.norm(others, axis=1) / (np.linalg.norm(own) or 1)
+        raters = [v for v in np.argsort(-cosines) if v != user and has[v, item] and cosines[v] > 0][:n_neighbors]
+        error = matrix[user, item] - mean - bias - items[item]
+        pull = error / (has[:, item].sum() + 5 - 1)
+        corrections.append(cosines[raters] @ (everyone[raters, item] + pull) / (cosines[raters].sum() + shrinkage))
+        errors.append(error + pull)
+    return np.clip(np.dot(corrections, errors) / np.dot(corrections, corrections), 0, 1)
 
 
 def distances(matrix):

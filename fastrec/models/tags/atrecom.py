@@ -77,14 +77,10 @@ class ATRecom(TagModel):
         if not self.sides_.degrees.all() or self.side_counts_.min(initial=1) < 1 or self.n_baskets_ < 1:
             raise ValueError("a rule has an empty side")
 
-    def _frame(self, chosen: Any) -> pd.DataFrame:
-        table = np.c_[self.rule_sides_[chosen], self.rule_counts_[chosen]]
-        return rules_frame(self.sides_, self.side_counts_, table, self.tag_ids_.values, self.n_baskets_)
-
     @property
     def rules_(self) -> pd.DataFrame:
         """Columns ``antecedent, consequent, support, confidence, lift``, surest first."""
-        return state_of(self)._frame(slice(None)).reset_index(drop=True)
+        return _frame_of(state_of(self), slice(None)).reset_index(drop=True)
 
     @derived
     def _first_tags(self) -> Array:
@@ -155,13 +151,18 @@ class ATRecom(TagModel):
         chosen, scores, weights = chosen[weights > 0], scores[weights > 0], weights[weights > 0]
         if self.combine == "best" and len(chosen):
             weights = np.arange(len(chosen)) == scores.argmax()
-        frame = self._frame(chosen).assign(contribution=pd.Series(weights * scores, dtype=float))
+        frame = _frame_of(self, chosen).assign(contribution=pd.Series(weights * scores, dtype=float))
         if from_items := float(self._item_scores(users)[0, tag]):
             name = tuple(self.tag_ids_.values[[tag]].tolist())
             frame = pd.concat(
                 [frame, pd.DataFrame({"antecedent": [()], "consequent": [name], "contribution": from_items})]
             )
         return frame.sort_values("contribution", ascending=False, kind="stable", ignore_index=True)
+
+
+def _frame_of(state: ATRecom, chosen: Any) -> pd.DataFrame:
+    table = np.c_[state.rule_sides_[chosen], state.rule_counts_[chosen]]
+    return rules_frame(state.sides_, state.side_counts_, table, state.tag_ids_.values, state.n_baskets_)
 
 
 def _choose_count(baskets: Baskets) -> int:
