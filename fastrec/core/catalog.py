@@ -7,7 +7,7 @@ import numpy as np
 from fastrec.data.columns import pick_columns
 from fastrec.data.ids import Ids
 from fastrec.data.interactions import Interactions
-from fastrec_kernels.ranking.topn import Filters, Signed, Votes, no_penalty
+from fastrec_kernels.ranking.scores import Filters, Panels, Signed, Votes, no_penalty
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr, empty_csr, sort_pairs
@@ -45,11 +45,11 @@ class Catalog:
         """Each target's number of users, for every row."""
         return Votes(empty_csr(len(rows), len(self)), self._by_popularity, self._counts)
 
-    def votes(self, scores: Array | Csr) -> Votes:
+    def votes(self, scores: Array | Csr | Panels) -> Votes:
         """Scores that count where positive, followed by the popular targets at a score of 0."""
         return Votes(scores, self._by_popularity, self.zeros)
 
-    def signed(self, scores: Array | Csr) -> Signed:
+    def signed(self, scores: Array | Csr | Panels) -> Signed:
         """Scores of either sign. Where nothing speaks for or against targets, the popular come first."""
         return Signed(scores, self._counts)
 

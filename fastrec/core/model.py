@@ -16,7 +16,7 @@ from fastrec.core.recommender import Recommender
 from fastrec.core.state import fitted
 from fastrec.data.ratings import Ratings
 from fastrec.data.tags import Tags
-from fastrec_kernels.ranking.topn import Scores, only_themselves
+from fastrec_kernels.ranking.scores import Scores, only_themselves
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr

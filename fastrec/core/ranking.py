@@ -10,7 +10,8 @@ import pandas as pd
 from fastrec._runtime import progress, require_memory
 from fastrec.data.ids import Ids
 from fastrec.data.ratings import is_sparse
-from fastrec_kernels.ranking.topn import Filters, Ranking, Scores, top_n
+from fastrec_kernels.ranking.scores import Filters, Ranking, Scores
+from fastrec_kernels.ranking.topn import top_n
 from fastrec_kernels.runtime import threads
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr, writable

@@ -16,7 +16,7 @@ from fastrec.core.ranking import Scorer, as_frame, rank
 from fastrec.core.state import fitted
 from fastrec.data.ids import Ids, as_column
 from fastrec.data.interactions import Interactions
-from fastrec_kernels.ranking.topn import Filters, Ranking, Scores
+from fastrec_kernels.ranking.scores import Filters, Ranking, Scores, joined
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 
@@ -121,7 +121,7 @@ class Recommender(Estimator):
             else:
                 batches = np.array_split(np.arange(len(positions)), min(len(positions), 4 * count_workers(n_jobs)))
                 parts = run_jobs(_rank_batch, (state, positions, n, filters), batches, n_jobs, "Ranking")
-                ranking = Ranking(*map(np.concatenate, zip(*parts, strict=True)))
+                ranking = joined(parts)
             who = known.take(positions) if positions.min(initial=0) >= 0 else known.same_kind(np.asarray(asked))
             return as_frame(ranking, catalog.targets, catalog.targets.noun, {"user": who})
 
@@ -135,13 +135,10 @@ class Recommender(Estimator):
         return terms if isinstance(terms, pd.DataFrame) else explanation(terms)
 
 
-def scorer_of(state: Recommender, score: Any, n_rows: int) -> Scorer:
-    return Scorer(score, len(state.catalog_), state._block_size(n_rows))
-
-
 def rank_users(state: Recommender, users: Array, n: int, filters: Filters) -> Ranking:
     """Lists for user positions, among which -1 is a user that the model does not know."""
-    known, personal = users >= 0, scorer_of(state, state._score_users, len(users))
+    known = users >= 0
+    personal = Scorer(state._score_users, len(state.catalog_), state._block_size(max(1, int(known.sum()))))
     if known.all():
         return rank(personal, users, n, filters)
     ranking = rank(Scorer(state.catalog_.popular, personal.n_targets), users, n, filters)

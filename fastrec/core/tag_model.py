@@ -14,7 +14,7 @@ from fastrec.core.state import fitted
 from fastrec.data.ids import Ids
 from fastrec.data.ratings import Ratings
 from fastrec.data.tags import Tags
-from fastrec_kernels.ranking.topn import Ranking, Scores
+from fastrec_kernels.ranking.scores import Ranking, Scores
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr, empty_csr

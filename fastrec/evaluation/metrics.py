@@ -16,7 +16,7 @@ from fastrec.data.ids import Ids
 from fastrec.data.ratings import Ratings
 from fastrec.data.tags import Tags
 from fastrec_kernels.ranking.metrics import tally_hits
-from fastrec_kernels.ranking.topn import Ranking
+from fastrec_kernels.ranking.scores import Ranking
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr, take
 

@@ -1,39 +1,49 @@
-"""Similarities between rows, as NumPy functions of the co-occurrence engine's statistics."""
+"""Similarities between rows: the engine's own measures, and NumPy functions of its statistics."""
 
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fastrec_kernels.ranking.topn import Filters, Ranking, no_penalty, only_positive, top_n
+from fastrec_kernels.ranking.scores import Ranking, no_penalty, only_positive, only_themselves
+from fastrec_kernels.ranking.topn import top_n
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.similarity import measures
 from fastrec_kernels.similarity.cooccurrence import Block, Product
 from fastrec_kernels.similarity.distances import Distances
-from fastrec_kernels.sparse.csr import Csr, as_rows, empty_csr, offsets
+from fastrec_kernels.sparse.csr import Csr, as_rows, offsets
 
 _TINY = np.float32(1e-30)
-_ROWS_FOR_A_SQUARE = range(128, 8193)
 
 
 def cells(block: Block) -> Array:
     return block.values if isinstance(block, Csr) else block
 
 
-def for_rows(block: Block, values: Array) -> Array:
+def _for_rows(block: Block, values: Array) -> Array:
     """A value for each of a block's rows, shaped to broadcast against its cells."""
     return np.repeat(values, block.degrees) if isinstance(block, Csr) else values[:, None]
 
 
-def for_columns(block: Block, values: Array) -> Array:
-    """A value for each of a block's columns, shaped to broadcast against its cells."""
-    if isinstance(block, Csr):
-        return values[block.indices]
-    return (
-        values
-        if len(values) == block.shape[1]
-        else np.append(values, np.ones(block.shape[1] - len(values), values.dtype))
-    )
+def _for_columns(block: Block, values: Array) -> Array:
+    return values[block.indices] if isinstance(block, Csr) else values
+
+
+def _raised(matrix: Csr, power: int) -> Csr:
+    return matrix if power == 1 else matrix.with_values(matrix.values**2) if power else matrix.with_ones()
+
+
+def _degrees(rows: Csr) -> Array:
+    return rows.degrees.astype(np.float32)
+
+
+def _norms(rows: Csr) -> Array:
+    return np.sqrt(rows.row_squares()).astype(np.float32)
+
+
+def _ones(rows: Csr) -> Array:
+    return np.ones(rows.n_rows, np.float32)
 
 
 class PairStats:
@@ -43,87 +53,65 @@ class PairStats:
     its Euclidean length. A similarity function combines them cell by cell.
     """
 
-    def __init__(self, similarity: "Similarity", queries: Csr, selves: Array) -> None:
-        self._similarity, self._queries, self._selves = similarity, queries, selves
-        self._block: Block | None = None
+    def __init__(self, similarity: "Similarity", queries: Csr) -> None:
+        self._similarity, self._queries = similarity, queries
+        self._latest: Block | None = None
 
-    def _product(self, own_power: int, other_power: int) -> Array:
+    def product(self, own_power: int, other_power: int) -> Array:
         """Σ x^a y^b over the columns that both rows have."""
-        square = self._similarity.squares.get((own_power, other_power))
-        if square is None:
-            self._block = self._similarity.product(other_power)(_raised(self._queries, own_power))
-        else:
-            self._block = square[self._selves]
-        return cells(self._block)
+        self._latest = self._similarity.product(other_power)(_raised(self._queries, own_power))
+        return cells(self._latest)
 
-    def _any_block(self) -> Block:
-        if self._block is None:
+    @property
+    def block(self) -> Block:
+        """A block with a cell for each of these pairs."""
+        if self._latest is None:
             _ = self.overlap
-        return self._block  # type: ignore[return-value]
+        return self._latest  # type: ignore[return-value]
 
     @derived
     def dot(self) -> Array:
-        return self._product(1, 1)
+        return self.product(1, 1)
 
     @derived
     def overlap(self) -> Array:
-        return self._product(0, 0)
+        return self.product(0, 0)
 
     @property
     def degree(self) -> Array:
-        return for_rows(self._any_block(), self._queries.degrees.astype(np.float32))
+        return _for_rows(self.block, _degrees(self._queries))
 
     @property
     def other_degree(self) -> Array:
-        return for_columns(self._any_block(), self._similarity.degrees)
+        return _for_columns(self.block, self._similarity.degrees)
 
     @property
     def norm(self) -> Array:
-        return for_rows(self._any_block(), np.sqrt(self._queries.row_squares()).astype(np.float32))
+        return _for_rows(self.block, _norms(self._queries))
 
     @property
     def other_norm(self) -> Array:
-        return for_columns(self._any_block(), self._similarity.norms)
+        return _for_columns(self.block, self._similarity.norms)
 
 
-def _raised(matrix: Csr, power: int) -> Csr:
-    return matrix if power == 1 else matrix.with_values(matrix.values**2) if power else matrix.with_ones()
-
-
-def cosine(pairs: PairStats) -> Array:
-    result = pairs.dot
-    result /= np.maximum(pairs.other_norm, _TINY)
-    result /= np.maximum(pairs.norm, _TINY)
-    return result
-
-
-def jaccard(pairs: PairStats) -> Array:
-    result = pairs.overlap
-    union = np.maximum(pairs.degree, 1) + pairs.other_degree
-    union -= result
-    result /= union
-    return result
-
-
-def pearson(pairs: PairStats) -> Array:
+def _pearson(pairs: PairStats) -> Array:
     """The cosine over shared columns alone. ``Similarity`` has centred the rows on their means."""
-    own, other = pairs._product(2, 0), pairs._product(0, 2)
+    own, other = pairs.product(2, 0), pairs.product(0, 2)
     lengths = np.multiply(np.sqrt(own, out=own), np.sqrt(other, out=other), out=own)
     result = pairs.dot
     result /= np.maximum(lengths, _TINY, out=lengths)
     return result
 
 
-def walk(pairs: PairStats) -> Array:
-    """The dot product, shared out over the other row's entries."""
-    result = pairs.dot
-    result /= np.maximum(pairs.other_degree, 1)
-    return result
-
-
 MeasureName = Literal["cosine", "pearson", "jaccard", "euclidean"]
 Measure = MeasureName | Callable[[PairStats], Any]
-_BUILT_IN = {"cosine": cosine, "pearson": pearson, "jaccard": jaccard, "walk": walk, "dot": lambda pairs: pairs.dot}
+# The engine's formula, and its number for a query and for another row. A walk is shared over the other's entries.
+_FUSED = {
+    "cosine": (measures.SCALED, _norms, _norms),
+    "walk": (measures.SCALED, _ones, _degrees),
+    "dot": (measures.SCALED, _ones, _ones),
+    "jaccard": (measures.JACCARD, _degrees, _degrees),
+}
 
 
 class Groups(NamedTuple):
@@ -135,66 +123,84 @@ class Groups(NamedTuple):
 
 
 class Similarity:
-    """Similarities of blocks of query rows to the rows of a matrix. ``"euclidean"`` is 1 / (1 + distance)."""
+    """Similarities of blocks of query rows to the rows of a matrix. ``"euclidean"`` is 1 / (1 + distance).
+
+    ``selves`` has each query's own row, with which it has no similarity, or -1 for a new one.
+    """
 
     def __init__(self, rows: Csr, measure: Any, by_column: Csr | None = None) -> None:
-        self.measure, self.given = measure, rows
+        self.measure, self.given, self._by_column = measure, rows, by_column
         self.rows = self._prepare(rows)
-        self.by_column = by_column if by_column is not None and self.rows is rows else self.rows.transposed()
         self._products: dict[int, Product] = {}
-        self.squares: dict[tuple[int, int], Array] = {}
-        self._distances = Distances(self.rows, self.by_column) if measure == "euclidean" else None
-        self.block_size = (self._distances or self.product(0 if measure == "jaccard" else 1)).block_size
+        self._distances = Distances(rows) if measure == "euclidean" else None
+        self._fused = _FUSED.get(measure) if isinstance(measure, str) else None
+        self._engine = self._distances.product if self._distances else self.product(1)
+        self.block_size = self._engine.block_size
+        # The engine keeps only the strongest of its own measures, so it can take a whole panel at any size.
+        self.search_size = (
+            max(self.block_size, self._engine.panel_size) if self._fused or self._distances else self.block_size
+        )
 
     def _prepare(self, rows: Csr) -> Csr:
-        return rows.less_by_row(rows.row_means()) if self.measure == "pearson" else rows
+        if self.measure == "pearson":
+            return rows.less_by_row(rows.row_means())
+        return rows.with_ones() if self.measure == "jaccard" else rows
 
     def product(self, power: int) -> Product:
         if power not in self._products:
-            self._products[power] = Product(_raised(self.by_column, power), self.rows)
+            by_column = self._by_column and _raised(self._by_column, power) if self.rows is self.given else None
+            self._products[power] = Product(_raised(self.rows, power), by_column, typical=self.rows)
         return self._products[power]
-
-    def expect_all_rows(self) -> None:
-        """Promise that only ``of_rows`` will be asked. Where all products fit in 256 MB, symmetry then halves them."""
-        power = int(self.measure != "jaccard")
-        if self.rows.n_rows in _ROWS_FOR_A_SQUARE and not self._distances and not self.product(power).is_sparse:
-            self.squares[power, power] = self.product(power).square(_raised(self.rows, power))
 
     @derived
     def degrees(self) -> Array:
-        return self.rows.degrees.astype(np.float32)
+        return _degrees(self.rows)
 
     @derived
     def norms(self) -> Array:
-        return np.sqrt(self.rows.row_squares()).astype(np.float32)
+        return _norms(self.rows)
 
-    def __call__(self, queries: Csr, selves: Array) -> Block:
-        """A fresh block, with 0 for each query's own row in ``selves``; a new row has -1 there."""
+    @derived
+    def _for_others(self) -> Array:
+        return measures.with_padding(np.maximum(self._fused[2](self.rows), _TINY))  # type: ignore[index]
+
+    def _formula(self, queries: Csr, groups: Groups | None) -> measures.Measure | None:
         if self._distances:
-            distances = self._distances(queries)
-            block: Block = np.reciprocal(np.add(distances, 1, out=distances), out=distances)
+            formula = self._distances.measure(queries, measures.CLOSENESS)
+        elif self._fused:
+            own = measures.with_padding(np.maximum(self._fused[1](queries), _TINY))
+            formula = measures.Measure(self._fused[0], own, self._for_others)
         else:
-            pairs = PairStats(self, self._prepare(queries), selves)
-            values = _BUILT_IN[self.measure](pairs) if isinstance(self.measure, str) else self._call_measure(pairs)
-            block = pairs._any_block()
-            block = block.with_values(values) if isinstance(block, Csr) else values
+            return None
+        return formula if groups is None else measures.Measure(*formula[:4], *map(measures.with_padding, groups))
+
+    def __call__(self, queries: Csr, selves: Array, groups: Groups | None = None) -> Block:
+        """A fresh block."""
+        queries = self._prepare(queries)
+        if formula := self._formula(queries, groups):
+            block = self._engine(queries, formula)
+        else:
+            pairs = PairStats(self, queries)
+            values = _pearson(pairs) if self.measure == "pearson" else self._call_measure(pairs)
+            block = pairs.block.with_values(values) if isinstance(pairs.block, Csr) else values
+            if groups:
+                is_outsider = _for_rows(block, groups.own) != _for_columns(block, groups.others)
+                np.multiply(
+                    cells(block), _for_rows(block, groups.outsider_weights), out=cells(block), where=is_outsider
+                )
         if isinstance(block, Csr):
-            block.values[block.indices == for_rows(block, selves)] = 0
+            block.values[block.indices == _for_rows(block, selves)] = 0
         else:
             block[selves >= 0, selves[selves >= 0]] = 0
-            block[:, self.rows.n_rows :] = 0
-        return block
-
-    def positive(self, queries: Csr, selves: Array, groups: Groups | None = None) -> Block:
-        block = self(queries, selves)
-        values = np.maximum(cells(block), 0, out=cells(block))
-        if groups:
-            is_outsider = for_rows(block, groups.own) != for_columns(block, groups.others)
-            values *= np.where(is_outsider, for_rows(block, groups.outsider_weights), np.float32(1))
         return block
 
     def strongest(self, queries: Csr, selves: Array, groups: Groups | None, n: int) -> Csr:
-        return strongest(self.positive(queries, selves, groups), n, self.rows.n_rows)
+        """Each query's ``n`` highest positive similarities. Ties go to the lower row."""
+        n, n_others, prepared = int(min(n, self.rows.n_rows)), self.rows.n_rows, self._prepare(queries)
+        if formula := self._formula(prepared, groups):
+            return as_graph(self._engine.best(prepared, selves, formula, n), n_others)
+        filters = only_themselves(selves, no_penalty(n_others))
+        return as_graph(top_n(only_positive(self(queries, selves, groups)), filters, n), n_others)
 
     def _call_measure(self, pairs: PairStats) -> Array:
         """A user's function. Pairs that share nothing get 0, so dense and sparse blocks agree."""
@@ -214,8 +220,10 @@ class Similarity:
 
 
 def raise_to(block: Block, power: float) -> None:
-    """In place. Small whole powers are products, which cost a fraction of ``np.power``."""
+    """In place, with what is negative left at or below 0. Small whole powers are products, which are quicker."""
     values = cells(block)
+    if power not in (1, 3):
+        np.maximum(values, 0, out=values)
     if power in (2, 3):
         values *= values if power == 2 else np.square(values)
     elif power != 1:
@@ -228,19 +236,9 @@ def as_graph(ranking: Ranking, n_columns: int) -> Csr:
     return Csr(offsets(listed.sum(axis=1)), ranking.columns[listed], ranking.scores[listed], n_columns)
 
 
-def strongest(block: Block, n: int, n_columns: int) -> Csr:
-    """Each row's ``n`` highest positive cells. Ties go to the lower column."""
-    n_rows = block.n_rows if isinstance(block, Csr) else len(block)
-    filters = Filters(empty_csr(1, n_columns), np.zeros(n_rows, np.int32), no_penalty(n_columns))
-    return as_graph(top_n(only_positive(block), filters, int(min(n, n_columns))), n_columns)
+def as_dense(block: Block) -> Array:
+    return block.to_dense() if isinstance(block, Csr) else block
 
 
-def as_dense(block: Block, n_columns: int) -> Array:
-    return block.to_dense() if isinstance(block, Csr) else np.ascontiguousarray(block[:, :n_columns])
-
-
-def as_sparse(block: Block, n_columns: int) -> Csr:
-    if isinstance(block, Csr):
-        return block
-    rows = as_rows(np.ascontiguousarray(block[:, :n_columns]))
-    return rows.keep(rows.values != 0)
+def as_sparse(block: Block) -> Csr:
+    return block if isinstance(block, Csr) else as_rows(block).keep(block.ravel() != 0)

@@ -5,7 +5,7 @@ import numpy as np
 from fastrec.core.explanation import Terms
 from fastrec.core.model import Model, require_ratings
 from fastrec.data.ratings import Ratings
-from fastrec_kernels.ranking.topn import Factors, Scores
+from fastrec_kernels.ranking.scores import Factors, Scores
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr
 from fastrec_kernels.sparse.products import pack_panels

@@ -10,7 +10,7 @@ from fastrec._runtime import require_memory
 from fastrec.core.explanation import Terms, sum_of
 from fastrec.core.model import Model
 from fastrec.core.state import fitted
-from fastrec_kernels.ranking.topn import Factors, Scores
+from fastrec_kernels.ranking.scores import Factors, Scores
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr

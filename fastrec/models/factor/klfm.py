@@ -17,7 +17,7 @@ from fastrec.models.factor.descent import Descent, RateSchedule, Sides, Start, u
 from fastrec.models.factor.factors import FactorModel, UserSystem
 from fastrec_kernels.factor import sgd
 from fastrec_kernels.factor.classes import cell_sums, sketch
-from fastrec_kernels.ranking.topn import Scores
+from fastrec_kernels.ranking.scores import Scores
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.runtime.threads import blas_limit

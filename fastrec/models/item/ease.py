@@ -11,14 +11,15 @@ from fastrec.core.model import Model
 from fastrec.core.state import fitted
 from fastrec.data.ratings import Ratings
 from fastrec.mining.weighting import typical_degree
-from fastrec_kernels.ranking.topn import Scores, only_positive
+from fastrec_kernels.ranking.linear import is_worth_packing, through_matrix
+from fastrec_kernels.ranking.scores import Scores, only_positive
 from fastrec_kernels.runtime import threads
 from fastrec_kernels.runtime.forks import imported
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.runtime.simd import padded
-from fastrec_kernels.similarity.cooccurrence import Product
+from fastrec_kernels.similarity.cooccurrence import gram
 from fastrec_kernels.sparse.csr import Csr
-from fastrec_kernels.sparse.products import mirror_upper, sparse_times_dense
+from fastrec_kernels.sparse.products import mirror_upper
 
 MAX_ITEMS = 45_000  # LAPACK's 32-bit builds cannot index a larger square
 _WAY_OUT = "ItemKNN, ALS and LFM take a catalogue of any size."
@@ -48,7 +49,7 @@ class EASE(Model):
             raise MemoryError(f"EASE takes up to {MAX_ITEMS:,} items; {n:,} need {4e-9 * n * n:,.0f} GB. {_WAY_OUT}")
         require_memory(4.2 * size**2, f"EASE on {n:,} items", _WAY_OUT)
         by_user = ratings.matrix.with_ones()
-        matrix = Product(by_user).square(by_user.transposed())
+        matrix = gram(by_user.transposed())
         matrix[np.diag_indices(size)] += self.regularization or 25 * typical_degree(self.catalog_.popularity) ** 0.5
         # LAPACK reads the transpose, so our upper triangle is its lower one. Both steps work in place.
         with threads.blas_limit(threads.available()):
@@ -61,13 +62,14 @@ class EASE(Model):
         self.weights_ = matrix[:n, :n].copy()
 
     def _block_size(self, n_users: int) -> int:
-        return 512
+        n_entries = n_users * len(self.ratings_.indices) // len(self.user_ids_)
+        return n_users if is_worth_packing(n_entries, self.weights_) else 64
 
     def _score_users(self, users: Array) -> Scores:
         return self._score_history(self.ratings_.take_rows(users), None)
 
     def _score_history(self, history: Csr, attributes: Any) -> Scores:
-        return self.catalog_.signed(sparse_times_dense(history.with_ones(), self.weights_))
+        return self.catalog_.signed(through_matrix(history.with_ones(), self.weights_))
 
     def _score_similar(self, items: Array) -> Scores:
         return only_positive(self.weights_[items])

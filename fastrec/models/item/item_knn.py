@@ -9,10 +9,10 @@ from fastrec.core.explanation import Terms
 from fastrec.core.model import Model
 from fastrec.core.state import fitted
 from fastrec.data.ratings import Ratings
-from fastrec.mining.pairwise import similarity_graph
-from fastrec.mining.similarity import Measure, Similarity
+from fastrec.mining.pairwise import neighbor_graph
+from fastrec.mining.similarity import Measure
 from fastrec.mining.weighting import bm25
-from fastrec_kernels.ranking.topn import Scores, only_positive
+from fastrec_kernels.ranking.scores import Scores, only_positive
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.similarity.cooccurrence import Product
@@ -43,14 +43,13 @@ class ItemKNN(Model):
         if self.similarity == "pearson":
             raise ValueError("ItemKNN counts every rating as 1, which leaves nothing for similarity='pearson'")
         if self.similarity == "bm25":
-            similarity = Similarity(bm25(by_item), "dot")
+            self.neighbors_ = neighbor_graph(bm25(by_item), "dot", self.n_neighbors)
         else:
-            similarity = Similarity(by_item, self.similarity, by_user)
-        self.neighbors_ = similarity_graph(similarity, self.n_neighbors)
+            self.neighbors_ = neighbor_graph(by_item, self.similarity, self.n_neighbors, by_user)
 
     @derived
     def _product(self) -> Product:
-        return Product(self.neighbors_.transposed(), self.ratings_)
+        return Product(self.neighbors_, typical=self.ratings_)
 
     def _block_size(self, n_users: int) -> int:
         return self._product.block_size

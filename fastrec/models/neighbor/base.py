@@ -12,7 +12,7 @@ from fastrec.core.state import fitted
 from fastrec.data.ratings import Ratings
 from fastrec.mining.similarity import as_dense
 from fastrec.models.neighbor.neighborhood import Center, Contributors, Neighborhood, Queries, Rules
-from fastrec_kernels.ranking.topn import Scores
+from fastrec_kernels.ranking.scores import Scores, Stretches
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.similarity.cooccurrence import Block
@@ -98,10 +98,10 @@ class NeighborModel(Model):
         shares = queries.ratings.degrees / len(self.item_ids_)
         return np.clip(2 * shares - 0.5, 0, 0.75 * self.adaptive).astype(np.float32)
 
-    def _tally(self, queries: Queries) -> Block:
-        votes, say = self._neighborhood.votes(queries), self._everyones_say(queries)
+    def _tally(self, queries: Queries, voters: Csr) -> Block:
+        votes, say = self._neighborhood.votes(voters), self._everyones_say(queries)
         if len(heavy := np.flatnonzero(say)):
-            votes = as_dense(votes, len(self.item_ids_))
+            votes = as_dense(votes)
             votes[heavy] += say[heavy, None] * (self._everyones_vote - votes[heavy])
         return votes
 
@@ -112,7 +112,14 @@ class NeighborModel(Model):
 
     def _score_queries(self, queries: Queries) -> Scores:
         if self.rank_by == "vote":
-            return self.catalog_.votes(self._tally(queries))
+            voters = self._neighborhood.voters_of(queries)
+
+            def count(start: int, stop: int) -> Scores:
+                return self.catalog_.votes(
+                    self._tally(queries.take(np.arange(start, stop)), voters.slice_rows(start, stop))
+                )
+
+            return Stretches(count, self._neighborhood.count_size)
         shape = len(queries.selves), len(self.item_ids_)
         return self._estimate(queries, *np.indices(shape, np.int32).reshape(2, -1)).reshape(shape)
 

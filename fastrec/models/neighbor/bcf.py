@@ -160,11 +160,11 @@ class BCF(NeighborModel):
 
     # Lists.
 
-    def _tally(self, queries: Queries) -> Block:
-        votes = super()._tally(queries)
+    def _tally(self, queries: Queries, voters: Csr) -> Block:
+        votes = super()._tally(queries, voters)
         if self.communities == "pooled" and not self.match_ and not self.effects_:
             return votes
-        votes = as_dense(votes, len(self.item_ids_))
+        votes = as_dense(votes)
         if self.match_:
             rows, items = np.indices(votes.shape, np.int32).reshape(2, -1)
             weights, matched = self._matched(queries, rows, items, as_votes=True)

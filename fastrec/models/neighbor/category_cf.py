@@ -51,4 +51,4 @@ def _profiles(categories: Array, kind: str, values: Csr) -> Csr:
     profiles = sparse_times_dense(values, categories)
     if kind == "mean":
         profiles /= np.maximum(sparse_times_dense(values.with_ones(), categories), 1)
-    return as_sparse(profiles, profiles.shape[1])
+    return as_sparse(profiles)

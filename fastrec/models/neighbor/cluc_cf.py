@@ -13,7 +13,7 @@ from fastrec.data.ratings import Ratings
 from fastrec.mining.similarity import Measure, Similarity, raise_to
 from fastrec.models.neighbor.base import ONLY_ROW, NeighborModel
 from fastrec.models.neighbor.neighborhood import Clusters, Queries
-from fastrec_kernels.ranking.topn import Scores, only_positive
+from fastrec_kernels.ranking.scores import Scores, only_positive
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.similarity.cooccurrence import Block
@@ -59,7 +59,7 @@ class CluCCF(NeighborModel):
 
     def _learn_structure(self, ratings: Ratings) -> None:
         with progress("Clustering", 2 * ratings.n_users, "rows") as advance:
-            clusters = max_min(Distances(ratings.matrix, ratings.matrix.transposed()), self.alpha, advance)
+            clusters = max_min(Distances(ratings.matrix), self.alpha, advance)
         self.labels_, self.center_positions_, self.alpha_ = clusters
 
     def _likeness(self) -> dict[str, Any]:
@@ -69,7 +69,7 @@ class CluCCF(NeighborModel):
 
     @derived
     def _tanimoto(self) -> Similarity:
-        return Similarity(self.ratings_.transposed(), "jaccard", self.ratings_)
+        return Similarity(self.ratings_.transposed(), "jaccard")
 
     def _item_weights(self, items: Array) -> Block:
         weights = self._tanimoto.of_rows(items)
@@ -108,8 +108,7 @@ class _Centers:
 
     @derived
     def distances(self) -> Distances:
-        centers = self.ratings.take_rows(self.positions)
-        return Distances(centers, centers.transposed())
+        return Distances(self.ratings.take_rows(self.positions))
 
     def nearest(self, newcomer: Csr) -> int:
-        return int(self.distances(newcomer)[0, : len(self.positions)].argmin())
+        return int(self.distances(newcomer).argmin())

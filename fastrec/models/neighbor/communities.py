@@ -56,7 +56,7 @@ class Communities:
         for community, members, places in self._of(queries):
             inner, own_items = self._inside(community, for_votes=True), self.items.row(community)[0]
             shared = np.ix_(members, own_items)
-            inner_votes = as_dense(inner.votes(inner.known(places)), len(own_items))
+            inner_votes = as_dense(inner.votes(inner.voters_of(inner.known(places))))
             votes[shared] = np.where(votes[shared] == 0, inner_votes, votes[shared])
         return votes
 

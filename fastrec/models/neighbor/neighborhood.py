@@ -7,12 +7,12 @@ import numpy as np
 
 from fastrec._runtime import progress
 from fastrec.core.baseline import ITEM_SHRINKAGE, Baseline
-from fastrec.mining.similarity import Groups, Similarity, as_sparse, raise_to
+from fastrec.mining.similarity import Groups, Similarity, raise_to
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.similarity.cooccurrence import Block, Product
 from fastrec_kernels.similarity.neighbors import weighted_sums
-from fastrec_kernels.sparse.csr import Csr
+from fastrec_kernels.sparse.csr import Csr, as_rows
 
 Center = Literal["bias", "mean", "none"]
 _TRIAL_RATINGS, _TRIAL_FOLD = 15_000, 4
@@ -109,19 +109,21 @@ class Neighborhood:
         asked = self._opinions(queries.ratings), queries.selves, self._groups(queries)
         if self.rules.n_neighbors and self.rules.neighbors == "fixed":
             return self._finished(self._by_opinion.strongest(*asked, self.rules.n_neighbors))
-        return self._finished(self._by_opinion.positive(*asked))
+        return self._finished(self._by_opinion(*asked))
 
     def sums(self, queries: Queries, rows: Array, items: Array) -> Array:
         """Σ w × deviation and Σ w over the neighbours who rated each item, for rows of the queries."""
         n_best = self.rules.n_neighbors if self.rules.neighbors == "raters" else None
+        is_fixed = self.rules.n_neighbors and self.rules.neighbors == "fixed"
+        size = self._by_opinion.search_size if is_fixed else self._by_opinion.block_size
         with progress("Predicting", len(rows), "ratings") as advance:
             return weighted_sums(
                 lambda block: self._rating_weights(queries.take(block)),
-                *(self._by_opinion.block_size, (rows, items), self._raters, n_best, advance),
+                *(size, (rows, items), self._raters, n_best, advance),
             )
 
     def raters(self, query: Queries, item: int) -> Contributors:
-        found = _among(as_sparse(self._rating_weights(query), self.ratings.n_rows), *self._raters.row(item))
+        found = _among(_positive(self._rating_weights(query)), *self._raters.row(item))
         best = np.argsort(-found.weights, kind="stable")[: self.rules.n_neighbors]
         return Contributors(*(column[best] for column in found))
 
@@ -165,30 +167,44 @@ class Neighborhood:
         """Multiplies voters' weights by their ballots."""
         n_users = self.ratings.n_rows
         if self.rules.n_neighbors is None:
-            return Product(self.ballots, dense_queries=True)
+            return Product(by_column=self.ballots)
         n_voters = min(self.rules.n_neighbors, n_users)
         voters = np.linspace(0, n_users - 1, n_voters).astype(np.int32)
-        return Product(self.ballots, Csr(np.array([0, n_voters]), voters, np.ones(n_voters, np.float32), n_users))
+        return Product(
+            by_column=self.ballots, typical=Csr(np.array([0, n_voters]), voters, np.ones(n_voters, np.float32), n_users)
+        )
 
     @property
     def vote_block_size(self) -> int:
-        return min(self._by_choice.block_size, self._count.block_size)
+        if self.rules.n_neighbors:
+            return self._by_choice.search_size
+        return min(64, self._by_choice.block_size, self._count.block_size)
 
-    def _voters(self, queries: Queries) -> Csr:
+    @property
+    def count_size(self) -> int:
+        """How many queries' votes to count at a time."""
+        return self._count.scatter_size if self.rules.n_neighbors else self._count.block_size
+
+    def voters_of(self, queries: Queries) -> Csr:
         """Each query's voters, with weights that add up to 1."""
         asked, n = (self._choices(queries.ratings), queries.selves, self._groups(queries)), self.rules.n_neighbors
-        weights = self._by_choice.strongest(*asked, n) if n else self._by_choice.positive(*asked)
-        return as_sparse(self._finished(weights), self.ratings.n_rows).normalized()
+        weights = self._by_choice.strongest(*asked, n) if n else _positive(self._by_choice(*asked))
+        return self._finished(weights).normalized()
 
-    def votes(self, queries: Queries) -> Block:
-        """For each item, the weighted share of a query's voters who have it."""
-        return self._count(self._voters(queries))
+    def votes(self, voters: Csr) -> Block:
+        """For each item, the weighted share of each row's voters who have it."""
+        return self._count(voters)
 
     def voters(self, query: Queries, item: int) -> Contributors:
-        voters = self._voters(query)
+        voters = self.voters_of(query)
         places = self.ballots.places(voters.indices, np.full(len(voters.indices), item, np.int32))
         has = places >= 0
         return Contributors(voters.indices[has], voters.values[has].astype(float), self.ballots.values[places[has]])
+
+
+def _positive(weights: Block) -> Csr:
+    weights = weights if isinstance(weights, Csr) else as_rows(weights)
+    return weights.keep(weights.values > 0)
 
 
 def _among(weights: Csr, users: Array, values: Array) -> Contributors:

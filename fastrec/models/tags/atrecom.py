@@ -14,7 +14,7 @@ from fastrec.data.tags import Tags
 from fastrec.mining.itemsets import association_rules, frequent_itemsets, rules_frame
 from fastrec.mining.similarity import as_dense
 from fastrec_kernels.itemsets import rules
-from fastrec_kernels.ranking.topn import Scores, only_positive
+from fastrec_kernels.ranking.scores import Scores, only_positive
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.similarity.cooccurrence import Product
@@ -116,11 +116,11 @@ class ATRecom(TagModel):
 
     @derived
     def _through_items(self) -> Product:
-        return Product(self.item_tags_.normalized(_ITEM_PRIOR))
+        return Product(by_column=self.item_tags_.normalized(_ITEM_PRIOR))
 
     def _item_scores(self, users: Array) -> Array:
         items = self.user_items_.take_rows(users).with_ones().normalized()
-        return as_dense(self._through_items(items.with_values(self.item_weight * items.values)), len(self.tag_ids_))
+        return as_dense(self._through_items(items.with_values(self.item_weight * items.values)))
 
     def _block_size(self, n_users: int) -> int:
         return 32

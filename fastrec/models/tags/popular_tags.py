@@ -4,7 +4,7 @@ from typing import Literal
 
 from fastrec.core.explanation import Terms
 from fastrec.core.tag_model import Posts, TagModel, earlier_tags
-from fastrec_kernels.ranking.topn import Scores
+from fastrec_kernels.ranking.scores import Scores
 from fastrec_kernels.runtime.jit import Array
 
 

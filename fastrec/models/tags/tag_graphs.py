@@ -10,20 +10,20 @@ from fastrec.core.state import fitted
 from fastrec.core.tag_model import Posts, TagModel
 from fastrec.data.tags import Tags
 from fastrec.mining.weighting import bm25
-from fastrec_kernels.ranking.topn import Scores
+from fastrec_kernels.ranking.linear import Paths
+from fastrec_kernels.ranking.scores import Scores
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
-from fastrec_kernels.runtime.simd import aligned_zeros, padded
-from fastrec_kernels.sparse.csr import Csr, sort_pairs
-from fastrec_kernels.sparse.products import sparse_times_dense
+from fastrec_kernels.sparse.csr import Csr, group, sort_pairs
 
+_BLOCK = 64
 Length = Annotated[int, Between(1, 12)]
 
 
 class GraphModel(TagModel):
     """score = Σ c(l) Aˡ × seeds, read at the tags. Nodes are numbered tags first, then items, then users.
 
-    Scoring a user takes O(length × assignments), and memory is O(assignments).
+    Scoring takes O(length × assignments) for each user or for each tag, whichever are fewer. Memory is O(assignments).
     """
 
     def _coefficients(self) -> list[float]:
@@ -43,8 +43,7 @@ class GraphModel(TagModel):
         return len(self.tag_ids_) + len(self.item_ids_)
 
     @derived
-    def _matrices(self) -> tuple[Csr, Csr]:
-        """A, and its transpose."""
+    def _paths(self) -> Paths:
         first_item, n_nodes = len(self.tag_ids_), self._first_user + len(self.user_ids_)
         corners = (self._first_user, 0), (first_item, 0), (self._first_user, first_item)
         parts = [
@@ -54,32 +53,18 @@ class GraphModel(TagModel):
         rows, columns, values = map(np.concatenate, zip(*parts, *((b, a, v) for a, b, v in parts), strict=True))
         indptr, columns, order = sort_pairs(rows, columns, n_nodes, n_nodes)
         matrix = self._transition(Csr(indptr, columns, values if order is None else values[order], n_nodes))
-        return matrix, matrix.transposed()
+        return Paths(matrix, matrix.transposed(), self._coefficients(), len(self.tag_ids_))
 
     def _block_size(self, n_users: int) -> int:
-        return 64
-
-    def _spread(self, rows: Array, nodes: Array, weights: Array, n_rows: int) -> Scores:
-        """Each row starts with these weights at these nodes. The first step reads only their edges."""
-        (matrix, by_source), n_tags, coefficients = self._matrices, len(self.tag_ids_), self._coefficients()
-        edges, state = by_source.take_rows(nodes), aligned_zeros(matrix.n_rows, padded(n_rows))
-        seeds = edges.row_of_entries
-        np.add.at(
-            state.reshape(-1), edges.indices * np.int64(state.shape[1]) + rows[seeds], edges.values * weights[seeds]
-        )
-        scores = coefficients[0] * state[:n_tags]
-        for length, coefficient in enumerate(coefficients[1:], 2):
-            state = sparse_times_dense(matrix if length < len(coefficients) else matrix.slice_rows(0, n_tags), state)
-            scores += coefficient * state[:n_tags]
-        return self.catalog_.votes(np.ascontiguousarray(scores.T[:n_rows]))
+        return n_users if n_users > len(self.catalog_) else _BLOCK
 
     def _user_seeds(self, users: Array) -> Csr:
         """A row for each user: the nodes that its weight starts at."""
         return Csr(np.arange(len(users) + 1), users + self._first_user, np.ones(len(users), np.float32), 0)
 
     def _score_users(self, users: Array) -> Scores:
-        seeds = self._user_seeds(users)
-        return self._spread(seeds.row_of_entries, seeds.indices, seeds.values, len(users))
+        spread = self._paths.backwards if len(users) > max(_BLOCK, len(self.catalog_)) else self._paths.forwards
+        return self.catalog_.votes(spread(self._user_seeds(users)))
 
     def _score_posts(self, posts: Posts) -> Scores:
         with_user, with_item = np.flatnonzero(posts.users >= 0), np.flatnonzero(posts.items >= 0)
@@ -87,7 +72,8 @@ class GraphModel(TagModel):
         rows = np.concatenate([with_user[users.row_of_entries], with_item, tags.row_of_entries])
         nodes = np.concatenate([users.indices, posts.items[with_item] + len(self.tag_ids_), tags.indices])
         weights = np.concatenate([users.values, np.ones(len(with_item), np.float32), tags.values])
-        return self._spread(rows, nodes, weights, len(posts.users))
+        indptr, order = group(rows.astype(np.int32), len(posts.users))
+        return self.catalog_.votes(self._paths.forwards(Csr(indptr, nodes[order].astype(np.int32), weights[order], 0)))
 
 
 class KatzBM25(GraphModel):

@@ -8,7 +8,8 @@ from ..runtime.bits import count_bits, lowest_bit
 from ..runtime.jit import Array, kernel
 from ..runtime.simd import LANES, lanes_above, load, splat
 from ..runtime.threads import spread
-from ..similarity.row_blocks import split_block
+from ..similarity.cooccurrence import PRODUCTS
+from ..similarity.measures import with_padding
 from ..sparse.csr import Csr, entries, group, take
 from .forest import (
     Links,
@@ -21,36 +22,57 @@ from .forest import (
 )
 
 _SAMPLED_ROWS = 64
+_ROOM_A_NODE = 4096
 WORD = 64
 
 
+class _Above(NamedTuple):
+    """Counts the pairs of ``nodes`` with later ones above the floor, and keeps those that fit."""
+
+    nodes: Array
+    own_bars: Array
+    degrees: Array
+    floor: float
+    n_found: Array
+    out: Links
+
+    @kernel(inline=True)
+    def take(self, tile: Array, first: int, n_lanes: int) -> None:
+        for place in range(LANES):
+            bar = splat(screen_of(self.floor) * self.degrees[first + place])
+            for lane in range(0, n_lanes, LANES):
+                hits = lanes_above(load(tile, place * tile.shape[1] + lane), bar + load(self.own_bars, lane))
+                while hits:
+                    query, hits = lane + lowest_bit(hits), hits & hits - 1
+                    _consider(self, self.nodes[query], first + place, tile[place, query])
+
+
 @kernel(inline=True)
-def _consider(node: int, other: int, overlap: float, degrees: Array, floor: float, count: int, out: Links) -> int:
-    union = np.float64(degrees[node]) + degrees[other] - overlap
-    if other <= node or not overlap / union > floor:
-        return count
-    if count < len(out.first):
-        out.first[count], out.second[count], out.similarity[count] = node, other, overlap / union
-    return count + 1
+def _consider(above: _Above, node: int, other: int, overlap: float) -> None:
+    similarity, count = overlap / (np.float64(above.degrees[node]) + above.degrees[other] - overlap), above.n_found[0]
+    if other > node and similarity > above.floor:
+        if count < len(above.out.first):
+            above.out.first[count], above.out.second[count], above.out.similarity[count] = node, other, similarity
+        above.n_found[0] += 1
 
 
 @kernel
-def _collect(dense: Array, sparse: Csr, nodes: Array, degrees: Array, floor: float, out: Links) -> int:
-    """Count the pairs with later nodes above the floor, and keep those that fit."""
-    count = 0
-    for row in range(len(nodes)):
-        node = max(nodes[row], 0)
-        for entry in entries(sparse.indptr, row):
-            count = _consider(node, sparse.indices[entry], sparse.values[entry], degrees, floor, count, out)
-        if not sparse.n_columns:
-            share = splat(screen_of(floor))
-            for start in range(node - node % LANES, dense.shape[1], LANES):
-                bar = share * (splat(degrees[node]) + load(degrees, start))
-                hits = lanes_above(load(dense, row * dense.shape[1] + start), bar)
-                while hits:
-                    other, hits = start + lowest_bit(hits), hits & hits - 1
-                    count = _consider(node, other, dense[row, other], degrees, floor, count, out)
-    return count
+def _consider_sparse(above: _Above, overlaps: Csr) -> None:
+    for row in range(len(above.nodes)):
+        for entry in entries(overlaps.indptr, row):
+            _consider(above, above.nodes[row], overlaps.indices[entry], overlaps.values[entry])
+
+
+def _collect(side: Side, nodes: Array, floor: float, room: int) -> Links:
+    queries, bars = side.nodes.take_rows(nodes), with_padding(side.degrees[nodes] * (floor / (1 + floor) * (1 - 1e-5)))
+    above = _Above(nodes, bars, side.degrees, floor, np.zeros(1, np.int64), room_for(room))
+    if side.overlaps.is_sparse:
+        _consider_sparse(above, side.overlaps(queries))
+    else:
+        side.overlaps.sweep(queries, PRODUCTS, lambda *_: above, int(nodes[0]))
+    if (count := int(above.n_found[0])) > room:
+        return _collect(side, nodes, floor, count)
+    return Links(*(part[:count].copy() for part in above.out))
 
 
 def _pairs_above(side: Side, nodes: Array, floor: float, limit: int) -> Links | None:
@@ -59,17 +81,15 @@ def _pairs_above(side: Side, nodes: Array, floor: float, limit: int) -> Links | 
 
     def collect(start: int, stop: int) -> Links:
         nonlocal found
-        if found > limit:
-            return room_for(0)
-        rows = nodes[start:stop]
-        block = split_block(side.overlaps(side.nodes.take_rows(rows), int(rows[0])), len(rows))
-        count = _collect(*block, rows, side.degrees, floor, out := room_for(256 * len(rows)))
-        if count > len(out.first):
-            _collect(*block, rows, side.degrees, floor, out := room_for(count))
-        found += count
-        return Links(*(part[:count].copy() for part in out))
+        links = (
+            room_for(0) if found > limit else _collect(side, nodes[start:stop], floor, _ROOM_A_NODE * (stop - start))
+        )
+        found += len(links.first)
+        return links
 
-    parts = spread(collect, len(nodes), side.overlaps.block_size)
+    parts = spread(
+        collect, len(nodes), side.overlaps.block_size if side.overlaps.is_sparse else side.overlaps.panel_size
+    )
     return None if found > limit else joined(parts)
 
 

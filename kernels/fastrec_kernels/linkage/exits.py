@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ranking.topn import no_penalty, only_positive, only_themselves, top_n
+from ..ranking.scores import no_penalty, only_positive, only_themselves
+from ..ranking.topn import top_n
 from ..runtime.jit import Array, kernel
 from ..similarity.row_blocks import RowBlock, by_blocks, close_row, open_row
 from ..sparse.csr import Csr, entries, find, take

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.jit import Array, kernel
-from ..runtime.simd import pad_rows
 from ..similarity.cooccurrence import Product
 from ..sparse.csr import Csr, take
 
@@ -63,10 +62,6 @@ def unite(parents: Array, a: int, b: int) -> int:
 def screen_of(similarity: float) -> float:
     """What overlap / (a + b) must reach, in float32, for overlap / (a + b - overlap) to reach a similarity."""
     return similarity / (1 + similarity) * (1 - 1e-5)
-
-
-def padded_degrees(nodes: Csr) -> Array:
-    return pad_rows(nodes.degrees[None])[0]
 
 
 def room_for(size: int) -> Links:

@@ -16,6 +16,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..similarity.cooccurrence import Product
+from ..similarity.measures import with_padding
 from ..sparse.csr import Csr, transpose
 from .band import WORD, band_links, choose_band
 from .exits import boruvka
@@ -24,7 +25,6 @@ from .forest import (
     Side,
     joined,
     keep_joining,
-    padded_degrees,
     room_for,
 )
 
@@ -38,8 +38,8 @@ def spanning_forest(graph: Csr, advance: Callable[[float], object] = lambda _: N
     indptr, users, by_item_numbers = transpose(graph.indptr, graph.indices, numbers, graph.n_columns)
     by_item = Csr(indptr, users, by_user.values, graph.n_rows)
     sides = (
-        Side(by_user, by_item, by_item_numbers, padded_degrees(by_user), Product(by_item, by_user)),
-        Side(by_item, by_user, numbers, padded_degrees(by_item), Product(by_user, by_item)),
+        Side(by_user, by_item, by_item_numbers, with_padding(by_user.degrees), Product(by_user, by_item, by_user)),
+        Side(by_item, by_user, numbers, with_padding(by_item.degrees), Product(by_item, by_user, by_item)),
     )
     parents, forest, floor = np.full(n_edges, -1, np.int32), [room_for(0)], 1.0
     # A band pair is tried at every word of keystones. It should not cost more than a round of Borůvka's.

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numba
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import overload
 from numpy.typing import NDArray
 
 from .cache import attach_cache
@@ -40,6 +41,20 @@ def kernel(function: Any = None, *, inline: bool = False, allocates: bool = Fals
     if not inline:
         attach_cache(compiled)
     return compiled
+
+
+def method(name: str) -> Any:
+    """A function by which a kernel calls a named tuple's inline kernel of this name, chosen when it compiles."""
+
+    def call(holder: Any, *args: Any) -> Any:
+        raise NotImplementedError("Only a kernel can call this")
+
+    @overload(call, jit_options={"forceinline": True, "_nrt": False})
+    def _(holder, *args):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN002, ANN202 (Numba compares annotations)
+        chosen = getattr(holder.instance_class, name)
+        return lambda holder, *args: chosen(holder, *args)
+
+    return call
 
 
 def timed(call: Callable[[], Result]) -> tuple[Result, float]:

@@ -25,17 +25,26 @@ _INT = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
-class _VectorType(types.Type):
-    pass
+class VectorType(types.Type):
+    def __init__(self, layout: Any) -> None:
+        super().__init__(str(layout))
 
 
-vector = _VectorType("float32x16")
+_LAYOUTS: dict[str, Any] = {}
 
 
-@register_model(_VectorType)
+def vector_type(layout: Any) -> VectorType:
+    _LAYOUTS[str(layout)] = layout
+    return VectorType(layout)
+
+
+@register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, _LAYOUTS[numba_type.name])
+
+
+vector = vector_type(_VECTOR)
 
 
 def padded(length: int) -> int:
@@ -80,19 +89,20 @@ def broadcast(builder: Any, value: Any, n_lanes: int) -> Any:
     return _shuffle(builder, single, single, [0] * n_lanes)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    assert array_type.layout == "C" and array_type.dtype == types.float32
+def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, layout: Any = _VECTOR) -> Any:
+    """A pointer to a vector that starts at an element of an array."""
+    assert array_type.layout == "C" and context.get_data_type(array_type.dtype) == layout.element
     view = context.make_array(array_type)(context, builder, array)
     if context.enable_boundscheck:
-        for index in (offset, builder.add(offset, offset.type(LANES - 1))):
+        for index in (offset, builder.add(offset, offset.type(layout.count - 1))):
             cgutils.do_boundscheck(context, builder, index, view.nitems)
-    return builder.bitcast(builder.gep(view.data, [offset]), _VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(view.data, [offset]), layout.as_pointer())
 
 
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args), align=4)
+        return builder.load(address(context, builder, array, *args), align=4)
 
     return vector(array, types.int64), emit
 
@@ -100,7 +110,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, *args[:2]), align=4)
+        builder.store(args[2], address(context, builder, array, *args[:2]), align=4)
 
     return types.void(array, types.int64, vector), emit
 
@@ -170,10 +180,10 @@ def _smaller(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", b, a), b, a)
 
 
-def _lanewise(combine: Callable[..., Any]) -> Any:
+def _lanewise(combine: Callable[..., Any], kind: Any = vector) -> Any:
     @intrinsic
     def operation(_: Any, a: Any, b: Any) -> Any:
-        return vector(vector, vector), lambda _c, builder, _s, args: combine(builder, *args)
+        return kind(kind, kind), lambda _c, builder, _s, args: combine(builder, *args)
 
     return operation
 
@@ -193,17 +203,18 @@ def _across_lanes(combine: Callable[..., Any]) -> Any:
     return reduction
 
 
-def _overload_operator(symbol: Any, instruction: str) -> None:
-    operation = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b))
+def overload_operator(symbol: Any, instruction: str, kind: Any = vector) -> None:
+    operation = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b), kind)
 
     @overload(symbol, jit_options={"forceinline": True})
     def _(a, b):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202 (Numba compares annotations)
-        return (lambda a, b: operation(a, b)) if a == vector and b == vector else None
+        return (lambda a, b: operation(a, b)) if a == kind and b == kind else None
 
 
-_overload_operator(operator.add, "fadd")
-_overload_operator(operator.sub, "fsub")
-_overload_operator(operator.mul, "fmul")
+overload_operator(operator.add, "fadd")
+overload_operator(operator.sub, "fsub")
+overload_operator(operator.mul, "fmul")
+overload_operator(operator.truediv, "fdiv")
 
 # These two keep their first argument where the second is NaN.
 maximum = _lanewise(_larger)
@@ -247,12 +258,12 @@ def transpose_tile(_: Any, source: Any, source_at: Any, target: Any, target_at: 
         def rows_of(array_type: Any, array: Any, at: Any) -> list[Any]:
             width = builder.extract_value(context.make_array(array_type)(context, builder, array).shape, 1)
             starts = (builder.add(at, builder.mul(width, width.type(row))) for row in range(LANES))
-            return [_address(context, builder, array_type, array, start) for start in starts]
+            return [address(context, builder, array_type, array, start) for start in starts]
 
-        rows = [builder.load(address, align=4) for address in rows_of(source, *args[:2])]
+        rows = [builder.load(place, align=4) for place in rows_of(source, *args[:2])]
         for _round in range(4):
             rows = [_shuffle(builder, rows[row], rows[row + half], weave) for row in range(half) for weave in weaves]
-        for row, address in zip(rows, rows_of(target, *args[2:]), strict=True):
-            builder.store(row, address, align=4)
+        for row, place in zip(rows, rows_of(target, *args[2:]), strict=True):
+            builder.store(row, place, align=4)
 
     return types.void(source, types.int64, target, types.int64), emit

@@ -1,172 +1,177 @@
-"""The one co-occurrence engine: dot products between the rows of sparse matrices, a block at a time.
+"""The one co-occurrence engine: products between the rows of sparse matrices, a block of queries at a time.
 
-Popular columns (the head) go through a dense panel of 64 query rows, so one instruction serves 16 pairs.
-The long tail is scattered entry by entry. Where few pairs meet at all, a block stays sparse. Every route
-adds the same terms in the same order, head first, so a pair's value never depends on its block.
+The values choose a dense route (panels.py), and the cost chooses between it and the scatter (scatter.py).
+On a dense route, each tile goes through a measure (measures.py) and a reducer (reducers.py) before the next.
 """
+
+from typing import Any
 
 import numpy as np
 
-from ..runtime.bits import prefetch
+from ..ranking.scores import Ranking, Stretches, no_penalty, only_positive, only_themselves
+from ..ranking.selection import ranking_of
+from ..ranking.topn import top_n
 from ..runtime.forks import derived
 from ..runtime.jit import Array, kernel
-from ..runtime.simd import LANES, aligned_empty, aligned_zeros, fma, padded, splat, store, transpose_tile
+from ..runtime.simd import LANES, aligned_empty, aligned_zeros, padded
 from ..runtime.threads import spread
-from ..sparse.csr import Csr, entries, search
-from ..sparse.products import PANEL, mirror_upper, row_times_panel, store4
+from ..sparse.csr import Csr
+from ..sparse.products import mirror_upper
+from .measures import DISTANCE, MINUS_DISTANCE, PRODUCT, Measure, finish_dense, finish_lanes, finish_sparse
+from .panels import BYTES, Route, largest_in_halves, multiply, panel_of, route_for
+from .reducers import Best, Rows, take
+from .scatter import count_terms, scatter_dense, scatter_sparse
 
 Block = Array | Csr
+PRODUCTS = Measure()
 
-_HEAD_DENSITY = 0.035  # from this share of rows on, a column costs less in the panel than scattered
-_SCATTERS_PER_PANEL_ENTRY, _SCATTERS_PER_PANEL = 3, 20_000
-_FETCHED_ENTRIES = 128
 _SPARSE_BELOW = 1 / 12  # terms for each pair of rows
 _SPARSE_BLOCK_ENTRIES = 1 << 21
-_DENSE_BLOCK_CELLS = 1 << 25
+_DENSE_BLOCK_CELLS, _CACHED_CELLS = 1 << 25, 1 << 19
+# In cycles.
+_DENSE_TERM, _SPARSE_TERM, _DENSE_CELL, _TILE_CELL, _TILE_ROW, _PANEL_SETUP = 2.0, 10.0, 0.3, 0.3, 30.0, 100_000.0
 
 
 @kernel
-def _add_work(queries: Csr, column_work: Array, out: Array) -> None:
-    for row in range(len(out)):
-        work = 0
-        for entry in entries(queries.indptr, row):
-            work += column_work[np.uint32(queries.indices[entry])]
-        out[row] = work
-
-
-@kernel
-def _multiply_head(queries: Csr, slots: Array, head: Csr, first: int, panel: Array, tile: Array, out: Array) -> None:
-    for at in range(0, panel.size, LANES):  # here, and not by np.zeros, which would hold the GIL
-        store(panel, at, splat(0))
-    for row in range(len(queries.indptr) - 1):
-        for entry in entries(queries.indptr, row):
-            slot = slots[queries.indices[entry]]
-            if slot >= 0:
-                panel[slot, row] = queries.values[entry]
-    for start in range(first, out.shape[1], LANES):
-        for other in range(LANES):
-            store4(tile, other * PANEL, row_times_panel(head, start + other, panel, 0))
-        for lane in range(0, len(out), LANES):
-            transpose_tile(tile, lane, out, lane * out.shape[1] + start)
-
-
-@kernel(inline=True)
-def _fetch_column(by_column: Csr, column: int) -> None:
-    """A short column is over before the processor's own prefetcher has noticed it."""
-    start = by_column.indptr[column]
-    for term in range(start, min(by_column.indptr[column + 1], start + _FETCHED_ENTRIES), LANES):
-        prefetch(by_column.indices, term)
-        prefetch(by_column.values, term)
-
-
-@kernel
-def _scatter(queries: Csr, slots: Array, by_column: Csr, first: int, head_is_done: bool, out: Array) -> None:
-    for row in range(len(queries.indptr) - 1):
-        sums = out[row]
-        if not head_is_done:
-            for other in range(max(first, 0), len(sums)):
-                sums[other] = 0
-        for is_tail in range(int(head_is_done), 2):
-            for entry in entries(queries.indptr, row):
-                column, value = queries.indices[entry], queries.values[entry]
-                ahead = np.uint32(queries.indices[min(entry + 2, len(queries.indices) - 1)])
-                if (slots[ahead] < 0) == is_tail:
-                    _fetch_column(by_column, ahead)
-                if (slots[column] < 0) == is_tail:
-                    start, stop = by_column.indptr[column], by_column.indptr[column + 1]
-                    start = search(by_column.indices, start, stop, first) if first else start
-                    for term in range(max(start, 0), stop):
-                        at = np.uint32(by_column.indices[term])
-                        sums[at] = fma(value, by_column.values[term], sums[at])
-
-
-@kernel
-def _gather(queries: Csr, slots: Array, by_column: Csr, places: Array, out: Csr) -> None:
-    """``places`` holds, plus one, where in the output each other row was last put."""
-    filled = 0
-    for row in range(len(queries.indptr) - 1):
-        row_start = filled
-        for is_tail in range(2):
-            for entry in entries(queries.indptr, row):
-                column, value = queries.indices[entry], queries.values[entry]
-                if (slots[column] < 0) == is_tail:
-                    for term in entries(by_column.indptr, column):
-                        other = np.uint32(by_column.indices[term])
-                        is_new = places[other] <= row_start
-                        at = np.uint64(filled if is_new else places[other] - 1)
-                        out.values[filled] = 0
-                        out.indices[at] = other
-                        out.values[at] = fma(value, by_column.values[term], out.values[at])
-                        places[other] = np.int64(at) + 1
-                        filled += is_new
-        out.indptr[row + 1] = filled
+def _sweep(
+    panel: Any, queries: Csr, rows: Csr, first: int, last: int, measure: Measure, reducer: Any, tile: Array
+) -> None:
+    n_lanes, width = (len(queries.indptr) - 2 + LANES) // LANES * LANES, tile.shape[1]
+    for start in range(first, last, LANES):
+        for place in range(LANES):
+            multiply(panel, rows, start + place, tile, place * width, n_lanes)
+            finish_lanes(measure, queries, rows, start + place, tile, place * width, n_lanes)
+        take(reducer, tile, start, n_lanes)
 
 
 class Product:
-    """Multiplies blocks of query rows by the rows of a fixed matrix, which is given by column.
+    """Multiplies blocks of query rows by the rows of a fixed matrix, given as ``rows``, ``by_column`` or both.
 
-    ``typical`` are rows like those that will be asked. They decide whether blocks are dense arrays, with
-    padded rows, or sparse with their columns in no order; without them blocks are dense.
+    ``typical`` are rows like those that will be asked. They decide whether blocks are dense arrays, or sparse
+    with their columns in no order; without them blocks are dense.
     """
 
-    def __init__(self, by_column: Csr, typical: Csr | None = None, dense_queries: bool = False) -> None:
-        self.by_column, self.n_others = by_column, by_column.n_columns
-        self.degrees = by_column.degrees
-        is_head = self.degrees >= (0 if dense_queries else max(4, _HEAD_DENSITY * self.n_others))
-        self.slots = np.where(is_head, np.cumsum(is_head) - 1, -1).astype(np.int32)
-        self.head_degrees = self.degrees * is_head
-        self.head_entries = self.head_degrees.sum()
-        self.is_sparse = False
-        self.block_size = max(1, min(PANEL, _DENSE_BLOCK_CELLS // self.n_others))
-        if typical is not None:
-            work = self.work(typical, self.degrees)
-            self.is_sparse = bool(work.mean() < _SPARSE_BELOW * self.n_others)
-        if self.is_sparse:
-            worst_blocks = np.cumsum(np.sort(np.minimum(work, self.n_others))[::-1])
-            self.block_size = int(np.clip(worst_blocks.searchsorted(_SPARSE_BLOCK_ENTRIES), 16, 4096))
-
-    @staticmethod
-    def work(queries: Csr, column_work: Array) -> Array:
-        work = np.empty(queries.n_rows, np.int64)
-        _add_work(queries, column_work, work)
-        return work
+    def __init__(self, rows: Csr | None = None, by_column: Csr | None = None, typical: Csr | None = None) -> None:
+        self._given: tuple[Any, Any] = rows, by_column
+        self.column_degrees = self._given[0].column_degrees if by_column is None else by_column.degrees
+        self.n_others = self._given[1].n_columns if rows is None else rows.n_rows
+        self._values = (rows or self._given[1]).values
+        self._typical_terms = None if typical is None else count_terms(typical, self.column_degrees)
+        self.is_sparse = self._typical_terms is not None and bool(
+            self._typical_terms.mean() < _SPARSE_BELOW * self.n_others
+        )
 
     @derived
-    def _head(self) -> Csr:
-        """The head's entries by row, with empty rows up to a whole vector."""
-        head = self.by_column.take_rows(np.flatnonzero(self.slots >= 0))
-        return head._replace(n_columns=padded(self.n_others)).transposed()
+    def by_column(self) -> Csr:
+        return self._given[1] or self._given[0].transposed()
 
-    def square(self, rows: Csr) -> Array:
-        """All products among the fixed matrix's own ``rows``, padded, for half the work. Blocks must be dense."""
-        matrix = aligned_zeros(padded(self.n_others), padded(self.n_others))
+    @derived
+    def rows(self) -> Csr:
+        """With empty rows up to a whole tile."""
+        rows = self._given[0] or self._given[1].transposed()
+        return rows._replace(indptr=np.pad(rows.indptr, (0, padded(rows.n_rows) - rows.n_rows), "edge"))
 
-        def fill_upper(start: int, stop: int) -> None:
-            matrix[start:stop, start:] = self(rows.slice_rows(start, stop), start)[:, start:]  # type: ignore[call-overload]
+    @derived
+    def largest_in_halves(self) -> int:
+        return largest_in_halves(self._values)
 
-        spread(fill_upper, self.n_others, self.block_size)
-        mirror_upper(matrix)
-        return matrix
+    @derived
+    def _halves(self) -> Array:
+        return np.multiply(self.rows.values, 2, out=np.empty(len(self._values), np.int16), casting="unsafe")
 
-    def __call__(self, queries: Csr, first: int = 0) -> Block:
-        """The products of the queries with every row. A dense block skips those before ``first``."""
+    @derived
+    def panel_size(self) -> int:
+        """How many queries, with values like the matrix's own, a panel takes."""
+        return route_for(self.largest_in_halves, self.largest_in_halves).n_lanes
+
+    @derived
+    def block_size(self) -> int:
+        """How many queries to ask at a time, if all their values are wanted."""
         if self.is_sparse:
-            size = int(np.minimum(self.work(queries, self.degrees), self.n_others).sum()) + 1
-            room = Csr(
-                np.zeros_like(queries.indptr), np.empty(size, np.int32), np.empty(size, np.float32), self.n_others
+            worst_blocks = np.cumsum(np.sort(np.minimum(self._typical_terms, self.n_others))[::-1])  # type: ignore[arg-type]
+            return int(np.clip(worst_blocks.searchsorted(_SPARSE_BLOCK_ENTRIES), LANES, 4096)) // LANES * LANES
+        return max(LANES, min(self.panel_size, _DENSE_BLOCK_CELLS // self.n_others // LANES * LANES))
+
+    @derived
+    def scatter_size(self) -> int:
+        """The same, for queries that will be scattered, so that their block stays in the cache."""
+        return self.block_size if self.is_sparse else max(4, _CACHED_CELLS // self.n_others)
+
+    def _route(self, queries: Csr) -> tuple[Route, int]:
+        own = largest_in_halves(queries.values)
+        return route_for(own, self.largest_in_halves), (own or 2) * (self.largest_in_halves or 2)
+
+    def prefers_panels(self, queries: Csr, is_sparse: bool) -> bool:
+        n_cells, terms = queries.n_rows * self.n_others, count_terms(queries, self.column_degrees).sum()
+        scatter = _SPARSE_TERM * terms if is_sparse else _DENSE_TERM * terms + _DENSE_CELL * n_cells
+        if scatter < _PANEL_SETUP + len(self._values):
+            return False
+        route = self._route(queries)[0]
+        panel = route.cycles * len(self._values) + _TILE_ROW * self.n_others + queries.n_columns / 4 + _PANEL_SETUP
+        return bool(-(-queries.n_rows // route.n_lanes) * panel + _TILE_CELL * n_cells < scatter)
+
+    def sweep(self, queries: Csr, measure: Measure, reducer_from: Any, first: int = 0) -> None:
+        """Pass every tile, from other row ``first`` on, to ``reducer_from(start, stop)`` for each panel of queries."""
+        route, largest_product = self._route(queries)
+        halves = self._halves if route is BYTES else np.empty(0, np.int16)
+        tile = aligned_zeros(LANES, route.n_lanes + LANES)  # the odd stride keeps rows off each other's cache sets
+        for start in range(0, queries.n_rows, route.n_lanes):
+            part = queries.slice_rows(start, stop := min(queries.n_rows, start + route.n_lanes))
+            panel, reducer = panel_of(route, part, halves, largest_product), reducer_from(start, stop)
+            _sweep(
+                panel, part, self.rows, first // LANES * LANES, self.n_others, measure.from_query(start), reducer, tile
             )
-            _gather(queries, self.slots, self.by_column, np.zeros(self.n_others, np.int32), room)
-            return room.slice_rows(0, room.n_rows)
-        first, width = first - first % LANES, padded(self.n_others)
-        block = aligned_empty(queries.n_rows if queries.n_rows < 4 else padded(queries.n_rows), width)
-        for start in range(0, queries.n_rows, PANEL):
-            part = queries._replace(indptr=queries.indptr[start : start + PANEL + 1])
-            out = block[start : start + PANEL]
-            scattered = self.work(part, self.head_degrees).sum()
-            panel_cost = _SCATTERS_PER_PANEL_ENTRY * (self.head_entries + width) + _SCATTERS_PER_PANEL
-            use_panel = len(out) >= LANES and bool(scattered > panel_cost)
-            if use_panel:
-                panel = aligned_empty(self._head.n_columns, PANEL)
-                _multiply_head(part, self.slots, self._head, first, panel, aligned_empty(LANES, PANEL), out)
-            _scatter(part, self.slots, self.by_column, first, use_panel, out)
-        return block[: queries.n_rows]
+
+    def __call__(self, queries: Csr, measure: Measure = PRODUCTS, first: int = 0) -> Block:
+        """The queries' values with every row. A dense block may leave out those before ``first``."""
+        if self.is_sparse and measure.kind < DISTANCE:
+            block = scatter_sparse(queries, self.by_column, count_terms(queries, self.column_degrees))
+            if measure.kind != PRODUCT:
+                finish_sparse(measure, block, np.empty(block.degrees.max(initial=0), np.float32))
+            return block
+        out = aligned_empty(queries.n_rows, self.n_others)
+        if self.prefers_panels(queries, is_sparse=False):
+            self.sweep(queries, measure, lambda start, stop: Rows(out[start:stop], aligned_empty(LANES, LANES)), first)
+        else:
+            scatter_dense(queries, self.by_column, out)
+            if measure.kind != PRODUCT:
+                finish_dense(measure, queries, self.rows if measure.kind >= DISTANCE else queries, out)
+        return out
+
+    def best(self, queries: Csr, selves: Array, measure: Measure, n: int) -> Ranking:
+        """Each query's ``n`` highest others but for its own row, which is -1 for a new one. Ties go to the lower row.
+
+        Similarities count only where positive.
+        """
+        n, floor = min(n, self.n_others), -np.inf if measure.kind == MINUS_DISTANCE else 0.0
+        if self.prefers_panels(queries, self.is_sparse and measure.kind < DISTANCE):
+            keys, counts = np.empty((queries.n_rows, 2 * n + LANES), np.int64), np.zeros(queries.n_rows, np.int64)
+
+            def reducer(start: int, stop: int) -> Best:
+                floors = np.full(512, np.inf, np.float32)
+                floors[: stop - start] = floor
+                return Best(
+                    keys[start:stop], counts[start:stop], floors, selves[start:stop], n, np.empty(264, np.int64)
+                )
+
+            self.sweep(queries, measure, reducer)
+            return ranking_of(keys, counts, n)
+
+        def score(start: int, stop: int) -> Any:
+            block = self(queries.slice_rows(start, stop), measure.from_query(start))
+            return block if floor else only_positive(block)
+
+        return top_n(Stretches(score, padded(self.scatter_size)), only_themselves(selves, no_penalty(self.n_others)), n)
+
+
+def gram(rows: Csr) -> Array:
+    """All products among the rows, for half the work."""
+    product, n = Product(rows), rows.n_rows
+    matrix = aligned_zeros(padded(n), padded(n))
+
+    def fill_upper(start: int, stop: int) -> None:
+        matrix[start:stop, start:n] = product(rows.slice_rows(start, stop), first=start)[:, start:]  # type: ignore[call-overload]
+
+    spread(fill_upper, n, product.block_size)
+    mirror_upper(matrix)
+    return matrix

@@ -1,102 +1,63 @@
 """Euclidean distances between sparse rows, streamed from the co-occurrence engine, and max-min clustering."""
 
-import itertools
 import threading
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.bits import lowest_bit
+from ..runtime.bits import count_bits
 from ..runtime.jit import Array, kernel
 from ..runtime.simd import (
     LANES,
-    fma,
     highest,
     lanes_above,
     load,
     maximum,
     padded,
-    root,
     splat,
     store,
     total,
     transpose_tile,
+    where_above,
 )
 from ..runtime.threads import available, spread
 from ..sparse.csr import Csr
 from .cooccurrence import Product
+from .measures import DISTANCE, Measure, with_padding
+from .panels import largest_in_halves
 
-# |x|² + |y|² - 2 x·y loses its digits when it is below this share of |x|² + |y|².
-_CANCELLATION = 1e-3
 Advance = Callable[[int], object] | None
 
 
-@kernel(inline=True)
-def _exact_distance(left: Csr, left_row: int, right: Csr, right_row: int) -> float:
-    a, a_stop = left.indptr[left_row], left.indptr[left_row + 1]
-    b, b_stop = right.indptr[right_row], right.indptr[right_row + 1]
-    squares = 0.0
-    while a < a_stop or b < b_stop:
-        from_left = b == b_stop or (a < a_stop and left.indices[a] <= right.indices[b])
-        from_right = a == a_stop or (b < b_stop and right.indices[b] <= left.indices[a])
-        gap = np.float64(left.values[a] if from_left else 0) - np.float64(right.values[b] if from_right else 0)
-        squares += gap * gap
-        a, b = a + from_left, b + from_right
-    return np.sqrt(squares)
-
-
-@kernel
-def _finish(queries: Csr, own: Array, rows: Csr, norms: Array, first: int, doubt: float, block: Array) -> None:
-    """Turn dot products into distances in place, redoing exactly those that cancellation may have spoilt."""
-    width = block.shape[1]
-    for row in range(len(block)):
-        for other in range(first, width, LANES):
-            both = splat(own[row]) + load(norms, other)
-            squares = maximum(fma(splat(-2), load(block, row * width + other), both), splat(0))
-            store(block, row * width + other, root(squares))
-            doubtful = lanes_above(splat(doubt) * both, squares)
-            while doubtful:
-                column = other + lowest_bit(doubtful)
-                if column < len(rows.indptr) - 1:
-                    block[row, column] = _exact_distance(queries, row, rows, column)
-                doubtful &= doubtful - 1
-
-
-def _adds_exactly(rows: Csr, norms: Array) -> bool:
+def _adds_exactly(largest_halves: int, squares: Array) -> bool:
     """Whether all values are half-integers, small enough that float32 never rounds a sum of their products."""
-    return bool(norms.max() < 2**21 and (np.rint(2 * rows.values) == 2 * rows.values).all())
+    return bool(largest_halves >= 0 and squares.max(initial=0) < 2**21)
 
 
 class Distances:
     """Distances from blocks of query rows to the rows of a matrix, in which missing means 0."""
 
-    def __init__(self, rows: Csr, by_column: Csr) -> None:
-        self.rows, self.product = rows, Product(by_column)
-        self.norms = np.zeros(padded(rows.n_rows), np.float32)
-        self.norms[: rows.n_rows] = rows.row_squares()
-        self.is_exact = _adds_exactly(rows, self.norms)
-        self.block_size = max(LANES, self.product.block_size // LANES * LANES)
+    def __init__(self, rows: Csr) -> None:
+        self.rows, self.product, squares = rows, Product(rows), rows.row_squares()
+        self.squares, self.is_exact = with_padding(squares), _adds_exactly(self.product.largest_in_halves, squares)
 
-    def __call__(self, queries: Csr) -> Array:
-        """A dense block with padded rows."""
-        own = queries.row_squares().astype(np.float32)
-        return self._block(queries, own, 0, self.is_exact and _adds_exactly(queries, own))
+    def measure(self, queries: Csr, kind: int = DISTANCE) -> Measure:
+        own = queries.row_squares()
+        is_exact = self.is_exact and _adds_exactly(largest_in_halves(queries.values), own)
+        return Measure(kind, with_padding(own), self.squares, is_exact)
 
-    def _block(self, queries: Csr, own: Array, first: int, is_exact: bool) -> Array:
-        block = self.product(queries, first)
-        assert not isinstance(block, Csr)
-        _finish(queries, own, self.rows, self.norms, first, 0.0 if is_exact else _CANCELLATION, block)
-        return block
+    def __call__(self, queries: Csr, first: int = 0) -> Array:
+        return self.product(queries, self.measure(queries), first)  # type: ignore[return-value]
 
-    def upper_blocks(self, reduce: Callable[[Array, int], object], advance: Advance = None) -> list:
-        """Call ``reduce(block, start)`` for each block of the rows, from its own first row's column on."""
+    def over_pairs(self, reducer_for: Callable[[int, int], Any], advance: Advance) -> None:
+        """Sweep each panel of the rows, from its own first row on. A reducer is told where the panel ends."""
 
-        def work(start: int, stop: int) -> object:
-            rows = self.rows.slice_rows(start, stop)
-            return reduce(self._block(rows, self.norms[start:stop], start, self.is_exact), start)
+        def work(first: int, last: int) -> None:
+            queries = self.rows.slice_rows(first, last)
+            self.product.sweep(queries, self.measure(queries), lambda *_: reducer_for(first, last), first)
 
-        return spread(work, self.rows.n_rows, self.block_size, advance)
+        spread(work, self.rows.n_rows, self.product.panel_size, advance)
 
 
 @kernel
@@ -118,37 +79,54 @@ def _mirror(block: Array, start: int, out: Array) -> None:
 
 def full_matrix(distances: Distances, advance: Advance = None) -> Array:
     out = np.empty((distances.rows.n_rows,) * 2, np.float32)
-    distances.upper_blocks(lambda block, start: _mirror(block, start, out), advance)
+
+    def work(start: int, stop: int) -> None:
+        _mirror(distances(distances.rows.slice_rows(start, stop), start), start, out)
+
+    spread(work, len(out), min(128, distances.product.block_size), advance)
     return out
 
 
-@kernel
-def _sum_and_max(block: Array, start: int, n: int) -> tuple[float, float]:
-    """Over the pairs above the diagonal."""
-    whole, top = 0.0, np.float32(0)
-    for row in range(len(block)):
-        values = block[row, start + row + 1 : n]
-        tiled, tops = len(values) - len(values) % LANES, splat(0)
-        for other in range(0, tiled, LANES):
-            whole += total(load(values, other))
-            tops = maximum(tops, load(values, other))
-        top = max(top, highest(tops))
-        for other in range(tiled, len(values)):
-            whole += values[other]
-            top = max(top, values[other])
-    return whole, top  # type: ignore[return-value]
+class _SumAndMax(NamedTuple):
+    """Over ordered pairs: one with a row past ``last`` stands for its mirror image too."""
+
+    last: int
+    results: Array
+
+    @kernel(inline=True)
+    def take(self, tile: Array, first: int, n_lanes: int) -> None:
+        whole, tops = 0.0, splat(0)
+        for place in range(LANES):
+            sums = splat(0)
+            for lane in range(0, n_lanes, LANES):
+                values = maximum(splat(0), load(tile, place * tile.shape[1] + lane))
+                sums, tops = sums + values, maximum(tops, values)
+            whole += total(sums)
+        self.results[0] += whole if first < self.last else 2 * whole
+        self.results[1] = max(self.results[1], highest(tops))
 
 
-@kernel
-def _count_closer(block: Array, start: int, radius: float, counts: Array) -> None:
-    for row in range(len(block)):
-        values, others = block[row, start + row + 1 : len(counts)], counts[start + row + 1 :]
-        n_close = np.int32(0)
-        for other in range(len(others)):
-            is_close = np.int32(values[other] < radius)
-            others[other] += is_close
-            n_close = np.int32(n_close + is_close)
-        counts[start + row] += n_close
+class _CountCloser(NamedTuple):
+    last: int
+    radius: float
+    own_counts: Array
+    counts: Array
+
+    @kernel(inline=True)
+    def take(self, tile: Array, first: int, n_lanes: int) -> None:
+        radius, own = splat(self.radius), self.counts[self.last - len(self.own_counts) :]
+        for place in range(LANES if first >= self.last else 0):
+            count = 0
+            for lane in range(0, n_lanes, LANES):
+                count += count_bits(lanes_above(radius, load(tile, place * tile.shape[1] + lane)))
+            self.counts[first + place] += count
+        for lane in range(0, n_lanes, LANES):
+            closer = splat(0)
+            for place in range(LANES):
+                closer = where_above(radius, load(tile, place * tile.shape[1] + lane), closer + splat(1), closer)
+            store(self.own_counts, lane, closer)
+        for lane in range(n_lanes):
+            own[lane] += np.int32(self.own_counts[lane])
 
 
 class MaxMin(NamedTuple):
@@ -157,43 +135,57 @@ class MaxMin(NamedTuple):
     alpha: float
 
 
+def _mean_and_max(distances: Distances, advance: Advance) -> tuple[float, float]:
+    n, size = distances.rows.n_rows, distances.product.panel_size
+    results = np.zeros((-(-n // size), 8))  # a cache line for each panel
+    distances.over_pairs(lambda first, last: _SumAndMax(last, results[first // size]), advance)
+    return results[:, 0].sum() / max(1, n * (n - 1)), results[:, 1].max()
+
+
 def _densest(distances: Distances, radius: float, advance: Advance) -> int:
     """The row with the most others closer than ``radius``."""
-    n = distances.rows.n_rows
     tallies: dict[int, Array] = {}
+    # A float32 is below the radius exactly if it is below the next float32 up from it.
     bound = np.float32(radius)
-    bound = bound if float(bound) >= radius else np.nextafter(bound, np.float32(np.inf))
+    bound = bound if bound >= np.float64(radius) else np.nextafter(bound, np.float32(np.inf))
 
-    def count(block: Array, start: int) -> None:
-        _count_closer(block, start, bound, tallies.setdefault(threading.get_ident(), np.zeros(n, np.int32)))
+    def reducer(first: int, last: int) -> _CountCloser:
+        if (thread := threading.get_ident()) not in tallies:
+            tallies[thread] = np.zeros(padded(distances.rows.n_rows), np.int32)
+        return _CountCloser(padded(last), float(bound), np.empty(padded(last - first), np.float32), tallies[thread])
 
-    distances.upper_blocks(count, advance)
+    distances.over_pairs(reducer, advance)
     return int(np.sum(list(tallies.values()), axis=0).argmax())
 
 
+@kernel
+def _add_center(row: Array, label: int, nearest: Array, labels: Array) -> None:
+    for other in range(len(nearest)):
+        labels[other] = np.int32(label) if row[other] < nearest[other] else labels[other]
+        nearest[other] = min(row[other], nearest[other])
+
+
 def _distances_by_row(distances: Distances, chosen: Array) -> dict[int, Array]:
-    blocks = spread(lambda a, b: distances(distances.rows.take_rows(chosen[a:b])), len(chosen), distances.block_size)
-    return dict(zip(chosen.tolist(), itertools.chain(*blocks), strict=True))
+    size = distances.product.block_size
+    blocks = spread(lambda start, stop: distances(distances.rows.take_rows(chosen[start:stop])), len(chosen), size)
+    return dict(zip(chosen.tolist(), (row for block in blocks for row in block), strict=True))
 
 
 def max_min(distances: Distances, alpha: float | None, advance: Advance = None) -> MaxMin:
     """Seed at the densest row; then the farthest row becomes a centre while it is beyond α × the first gap."""
     rows, n = distances.rows, distances.rows.n_rows
-    sums, tops = zip(*distances.upper_blocks(lambda block, start: _sum_and_max(block, start, n), advance), strict=True)
-    mean = sum(sums) / max(1, n * (n - 1) // 2)
-    alpha = mean / (max(tops) or 1) if alpha is None else alpha
+    mean, largest = _mean_and_max(distances, advance)
+    alpha = mean / (largest or 1) if alpha is None else alpha
     centers, labels = [_densest(distances, mean, advance)], np.zeros(n, np.int32)
-    nearest = distances(rows.take_rows(np.array(centers)))[0, :n].copy()
+    nearest = distances(rows.take_rows(np.array(centers)))[0]
     limit, ready, n_used = alpha * float(nearest.max()), dict[int, Array](), 8
     while (gap := float(nearest[farthest := int(nearest.argmax())])) > limit or (gap > 0 and len(centers) == 1):
         if farthest not in ready:
             # Far rows tend to stay far, so fetch the likely next centres together, as many as were of use.
-            size = min(2 * n_used, distances.block_size * available(), n)
-            likely = np.union1d(np.argpartition(-nearest, size - 1)[:size], [farthest])
+            size = min(2 * n_used, distances.product.block_size * available(), n)
+            likely = np.union1d(np.argpartition(-nearest, size - 1)[: size - 1], [farthest])
             ready, n_used = _distances_by_row(distances, likely[nearest[likely] >= min(limit, gap)]), 0
-        row = ready[farthest][:n]
-        labels[row < nearest] = len(centers)
-        np.minimum(nearest, row, out=nearest)
+        _add_center(ready[farthest], len(centers), nearest, labels)
         centers.append(farthest)
         n_used += 1
     return MaxMin(labels, np.array(centers, np.int32), float(alpha))

@@ -140,6 +140,15 @@ class Csr(NamedTuple):
     def __reduce__(self) -> tuple:
         return _unpickle, tuple(self)
 
+    def sorted(self) -> "Csr":
+        """With each row's columns rising. It is for rows of about one length, such as lists."""
+        keys = np.full((self.n_rows, self.degrees.max(initial=0)), np.iinfo(np.int64).max)
+        is_filled = np.arange(keys.shape[1]) < self.degrees[:, None]
+        keys[is_filled] = self.indices.astype(np.int64) << 32 | self.values.view(np.uint32)
+        keys.sort(axis=1)
+        keys = keys[is_filled]
+        return self._replace(indices=(keys >> 32).astype(np.int32), values=keys.astype(np.uint32).view(np.float32))
+
     def transposed(self) -> "Csr":
         indptr, rows, values = transpose(self.indptr, self.indices, self.values, self.n_columns)
         return Csr(indptr, rows, values, self.n_rows)

@@ -8,6 +8,7 @@ from ..runtime.jit import Array, kernel
 from ..runtime.simd import (
     LANES,
     WIDE_REGISTERS,
+    aligned_empty,
     aligned_zeros,
     fma,
     load,
@@ -157,17 +158,18 @@ def pair_dots(left: Array, right: Array, rows: Array, columns: Array) -> Array:
 @kernel
 def _sparse_times_dense(matrix: Csr, dense: Array, out: Array) -> None:
     width = dense.shape[1]
-    for lane in range(0, width - width % PANEL, PANEL):  # all rows reuse a panel while it is in the cache
+    for start in range(0, width if width >= PANEL else 0, PANEL):  # all rows reuse a panel while it is in the cache
+        lane = min(start, width - PANEL)
         for row in range(len(out)):
             store4(out, row * width + lane, row_times_panel(matrix, row, dense, lane))
-    for lane in range(width - width % PANEL, width, LANES):
+    for lane in range(0, width if width < PANEL else 0, LANES):
         for row in range(len(out)):
             store_part(out, row * width + lane, width - lane, row_times_lanes(matrix, row, dense, lane))
 
 
-def sparse_times_dense(matrix: Csr, dense: Array) -> Array:
-    dense = writable(dense.astype(np.float32, copy=False))
-    out, bounds = np.empty((matrix.n_rows, dense.shape[1]), np.float32), part_bounds(matrix.indptr)
+def sparse_times_dense(matrix: Csr, dense: Array, out: Array | None = None) -> Array:
+    dense, bounds = writable(dense.astype(np.float32, copy=False)), part_bounds(matrix.indptr)
+    out = aligned_empty(matrix.n_rows, dense.shape[1]) if out is None else out
 
     def multiply(part: int, _: int) -> None:
         start, stop = bounds[part : part + 2]

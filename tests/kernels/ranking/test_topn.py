@@ -3,7 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastrec_kernels.ranking.topn import Factors, Filters, Votes, no_penalty, top_n
+from fastrec_kernels.ranking.linear import Paths, through_matrix
+from fastrec_kernels.ranking.scores import Factors, Filters, Panels, Signed, Votes, no_penalty
+from fastrec_kernels.ranking.topn import top_n
 from fastrec_kernels.sparse.csr import as_rows
 from fastrec_kernels.sparse.products import pack_panels
 from tests.reference import dense
@@ -53,3 +55,39 @@ def test_rising_scores_and_nan():
     scores[0, -2] = np.nan
     filters = Filters(as_rows(np.empty((1, 0), np.float32)), np.zeros(1, np.int32), no_penalty(10_000))
     assert listed(top_n(scores, filters, 3)) == [[9999, 9997, 9996]]
+
+
+@given(seed=st.integers(0, 999), n=st.sampled_from([1, 4, 70]), n_columns=st.sampled_from([64, 65, 200]))
+def test_panels_and_signed_scores_match_a_sort(seed, n, n_columns):
+    rng = np.random.default_rng(seed)
+    rows = (rng.integers(1, 3, (60, 6)) * (rng.random((60, 6)) < 0.3)).astype(np.float32)
+    rows[0], weights = 0, rng.integers(-2, 3, (6, n_columns)).astype(np.float32)
+    popularity, (filters, is_barred) = rng.permutation(n_columns) + np.float32(1), random_filters(rng, (60, n_columns))
+    exact, sparse = rows @ weights, as_rows(rows).keep(rows.ravel() != 0)
+    expected = dense.top_n(np.where(is_barred, -np.inf, np.where(exact, exact, popularity / 1000)), n)
+    panels = through_matrix(sparse, weights)
+    assert isinstance(panels, Panels)
+    for scores in (panels, exact, as_rows(exact).keep(exact.ravel() != 0)):
+        ranking = top_n(Signed(scores, popularity.astype(np.float32)), filters, n)
+        assert listed(ranking) == expected
+        assert (
+            ranking.scores[0].tolist() == [0] * n
+            and ranking.scores[1, : len(expected[1])].tolist() == exact[1, expected[1]].tolist()
+        )
+
+
+@given(seed=st.integers(0, 999), length=st.integers(1, 5))
+def test_paths_from_either_end(seed, length):
+    rng = np.random.default_rng(seed)
+    graph = (rng.random((90, 90)) * (rng.random((90, 90)) < 0.05)).astype(np.float32)
+    graph[75:, 75:] = 0
+    seeds = np.zeros((20, 90), np.float32)
+    seeds[np.arange(20), rng.integers(75 * (seed % 2), 90, 20)] = rng.random(20)
+    matrix, starts = (as_rows(each).keep(each.ravel() != 0) for each in (graph, seeds))
+    paths = Paths(matrix, matrix.transposed(), rng.random(length).tolist(), 70)
+    expected = sum(c * np.linalg.matrix_power(graph, step + 1) @ seeds.T for step, c in enumerate(paths.coefficients))[
+        :70
+    ].T
+    panels = paths.backwards(starts)
+    for found in (paths.forwards(starts), np.hstack([seeds @ panels.panel(first) for first in (0, 64)])[:, :70]):
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)

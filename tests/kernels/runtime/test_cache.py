@@ -28,7 +28,8 @@ def package(tmp_path):
     shutil.copytree(Path(fastrec_kernels.__file__).parent, folder, ignore=shutil.ignore_patterns("__pycache__"))
     write_helper(folder, 1)
     (folder / "ranking" / "outer.py").write_text(
-        "from ..runtime.jit import kernel\nfrom ..sparse import inner\n@kernel\ndef outer():\n    return inner.inner()\n"
+        "from ..runtime.jit import kernel\nfrom ..sparse import inner\n"
+        "@kernel\ndef outer():\n    return inner.inner()\n"
     )
     return folder
 
@@ -67,7 +68,8 @@ def test_a_damaged_file_is_a_miss(package):
 
 
 def test_sources_that_change_under_a_running_process_are_not_cached(package):
-    edit = f"import fastrec_kernels.runtime.jit\nopen({str(package / 'sparse' / 'inner.py')!r}, 'a').write('inner.py_func.__doc__ = 0')\n"
+    helper = str(package / "sparse" / "inner.py")
+    edit = f"import fastrec_kernels.runtime.jit\nopen({helper!r}, 'a').write('# edited')\n"
     assert call(package, edit) == (1, True) and not cached(package)
 
 

@@ -9,7 +9,7 @@ from fastrec_kernels.runtime import machine
 MB = 10**6
 VERSION_2 = {
     "proc/self/cgroup": "0::/pods/a/b\n",
-    "proc/self/mountinfo": "1 0 0:1 / / rw - ext4 /dev/a rw\n2 1 0:2 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw\n",
+    "proc/self/mountinfo": "1 0 0:1 / / rw - ext4 a rw\n2 1 0:2 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw\n",
     "sys/fs/cgroup/pods/a/b/cpu.max": "max 100000\n",
     "sys/fs/cgroup/pods/a/cpu.max": "250000 100000\n",
     "sys/fs/cgroup/pods/cpu.max": "900000 100000\n",

@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastrec as fr
+from fastrec.mining.similarity import Groups, Similarity, as_dense, as_sparse
+from fastrec_kernels.similarity import cooccurrence, panels
 from fastrec_kernels.similarity.cooccurrence import Product
 from fastrec_kernels.similarity.distances import Distances, max_min
 from fastrec_kernels.sparse.csr import count_pairs
@@ -17,24 +19,78 @@ def ratings_of(matrix):
     return fr.Ratings(dense.as_table(matrix))
 
 
-@given(shapes)
-def test_every_route_gives_the_same_bits(shape):
-    matrix = dense.random_ratings(*shape, whole=False)
-    rows, n = ratings_of(matrix).matrix, len(matrix)
-    product = Product(rows.transposed())
-    together = product(rows)[:, :n]
-    np.testing.assert_allclose(together, np.nan_to_num(matrix) @ np.nan_to_num(matrix).T, rtol=1e-5)
-    assert np.array_equal(together, np.vstack([product(rows.slice_rows(u, u + 1))[:, :n] for u in range(n)]))
-    assert np.array_equal(together, product.square(rows)[:n, :n])
-    product.is_sparse = True
-    assert np.array_equal(together, product(rows).to_dense())
+VALUES = {
+    "ones": lambda rng, size: np.ones(size),
+    "stars": lambda rng, size: rng.integers(1, 6, size),
+    "signed halves": lambda rng, size: rng.integers(-40, 41, size) / 2,
+    "counts": lambda rng, size: rng.integers(1, 30, size),
+    "floats": lambda rng, size: rng.normal(size=size),
+}
+kinds, sizes = st.sampled_from(list(VALUES)), st.sampled_from([1, 15, 17, 65, 130, 520])
+
+
+def random_rows(rng, kind, shape, density):
+    matrix = (VALUES[kind](rng, shape) * (rng.random(shape) < density * 2 * rng.random((shape[0], 1)))).astype(
+        np.float32
+    )
+    return matrix, as_sparse(matrix)
+
+
+def by_each_route(call):
+    """What ``call`` gives through a panel, by the dense scatter and by the sparse one."""
+    for use_panels, is_sparse in ((True, False), (False, False), (False, True)):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Product, "prefers_panels", lambda *_, answer=use_panels, **__: answer)
+            patch.setattr(cooccurrence, "_SPARSE_BELOW", np.inf if is_sparse else -1)
+            yield call()
+
+
+@given(st.integers(0, 999), kinds, kinds, sizes, sizes, st.sampled_from([1, 9, 700]))
+def test_every_route_gives_the_same_bits(seed, own_kind, other_kind, n_queries, n_others, n_columns):
+    rng = np.random.default_rng(seed)
+    own, queries = random_rows(rng, own_kind, (n_queries, n_columns), 0.5)
+    others, rows = random_rows(rng, other_kind, (n_others, n_columns), 0.5)
+    first, *rest = by_each_route(lambda: as_dense(Product(rows, typical=rows)(queries)))
+    np.testing.assert_allclose(first, own.astype(float) @ others.T, atol=2e-3 * ("floats" in (own_kind, other_kind)))
+    assert all(np.array_equal(first, other) for other in rest)
+
+
+@pytest.mark.parametrize(
+    ("value", "route"), [(1, panels.BITS), (2.5, panels.BYTES), (-7.5, panels.BYTES), (0.25, panels.FLOATS)]
+)
+def test_rows_longer_than_a_byte_or_sixteen_bits_can_count(value, route):
+    lengths = np.array([0, 7, 8, 248, 249, 255, 256, 65_535, 65_537, 70_000])
+    rows = as_sparse(np.float32(value) * (np.arange(70_000) < lengths[:, None]))
+    assert Product(rows).panel_size == route.n_lanes
+    for products in by_each_route(lambda: as_dense(Product(rows, typical=rows)(rows))):
+        assert np.array_equal(products, value**2 * np.minimum.outer(lengths, lengths))
+
+
+@given(st.integers(0, 999), kinds, sizes, st.sampled_from(["cosine", "jaccard", "euclidean"]), st.booleans())
+def test_the_strongest_are_the_top_of_each_row_with_ties_to_the_lower(seed, kind, n_rows, measure, has_groups):
+    rng, n = np.random.default_rng(seed), [1, 3, 40][seed % 3]
+    matrix, rows = random_rows(rng, kind, (n_rows, 12), 0.3)
+    selves, labels = np.arange(n_rows, dtype=np.int32), rng.integers(3, size=n_rows)
+    groups = Groups(labels, labels, rng.choice(np.float32([0, 0.5, 1]), n_rows)) if has_groups else None
+    whole, *rest = by_each_route(lambda: as_dense(Similarity(rows, measure)(rows, selves, groups)))
+    assert all(np.array_equal(whole, other) for other in rest)
+    if n_rows < 70:
+        with np.errstate(invalid="ignore"):
+            expected = np.nan_to_num(dense.similarity(np.where(matrix, matrix, np.nan), measure))
+        expected *= np.where(labels[:, None] == labels, 1, groups.outsider_weights[:, None]) if groups else 1
+        np.testing.assert_allclose(whole, expected, atol=1e-4)
+    best = [sorted(np.flatnonzero(row > 0), key=lambda other: -row[other])[:n] for row in whole]
+    for graph in by_each_route(lambda: Similarity(rows, measure).strongest(rows, selves, groups, n)):
+        assert [graph.row(row)[0].tolist() for row in range(n_rows)] == best
+        assert np.array_equal(graph.values, whole[graph.row_of_entries, graph.indices])
 
 
 @given(shapes, st.booleans())
 def test_euclidean_matrix(shape, whole):
     matrix = dense.random_ratings(*shape, whole=whole)
     matrix = np.vstack([matrix, matrix[:1], matrix[:1] + (0 if whole else 1e-3)]).astype(np.float32)
-    found = fr.pairwise_euclidean(ratings_of(matrix))
+    found, *rest = by_each_route(lambda: fr.pairwise_euclidean(ratings_of(matrix)))
+    assert all(np.array_equal(found, other) for other in rest)
     np.testing.assert_allclose(found, dense.distances(matrix), rtol=2e-4)
     assert found.dtype == np.float32 and np.array_equal(found, found.T)
     assert found[0, -2] == 0 and not found.diagonal().any()
@@ -59,7 +115,7 @@ def test_max_min(shape):
     matrix = dense.random_ratings(*shape)
     rows = ratings_of(matrix).matrix
     if dense.distances(matrix).any():
-        found, (labels, centers, alpha) = max_min(Distances(rows, rows.transposed()), None), dense.max_min(matrix)
+        found, (labels, centers, alpha) = max_min(Distances(rows), None), dense.max_min(matrix)
         assert (found.centers.tolist(), found.labels.tolist()) == (centers, labels.tolist())
         assert found.alpha == pytest.approx(alpha)
 
