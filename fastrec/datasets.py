@@ -15,9 +15,10 @@ from fastrec._checks import checked, unknown_name
 from fastrec.data.ratings import Ratings
 from fastrec.data.synthetic import synthetic, synthetic_tags
 from fastrec.data.tags import Tags
-from fastrec.io.delimited import TextOptions
 from fastrec.io.download import ARCHIVES, locate
-from fastrec.io.readers import read_ratings, read_table, reading
+from fastrec.io.readers import read_ratings
+from fastrec.io.source import reading
+from fastrec.io.tables import read_table
 from fastrec.io.tag_files import read_tags
 
 __all__ = ["NAMES", "load", "load_splits", "load_tags", "synthetic", "synthetic_tags"]
@@ -95,9 +96,9 @@ def load_tags(name: str) -> Tags:
     name, folder = _folder(name)
     if name == "lastfm-2k":
         return read_tags(folder / "user_taggedartists-timestamps.dat")
-    with reading(folder / ("tags.dat" if name == "ml-10m" else "tags.csv")) as file:
-        frame = pd.DataFrame(read_table(file, dict.fromkeys(["user", "item", "tag", "time"]), TextOptions()))
-        return Tags(frame[frame["tag"] != ""])  # the tags are free text, and a blank one is no tag
+    with reading(folder / ("tags.dat" if name == "ml-10m" else "tags.csv")) as source:
+        # The tags are free text, and a blank one is no tag.
+        return Tags.from_columns(read_table(source, dict.fromkeys(["user", "item", "tag", "time"]), may_be_blank="tag"))
 
 
 @checked

@@ -1,6 +1,8 @@
 """Ways to split ratings or tags into ``(train, test)``. Each is an exact partition.
 
-Tags are split by post, so the tags that a user gave one item stay together. Sizes are counts or fractions.
+Random splits move user-item pairs whole. Splits by time cut the events, and each part merges its own, so a pair
+may be in both. Tags are split by post, so the tags that a user gave one item stay together. Sizes are counts or
+fractions.
 """
 
 from collections.abc import Iterator
@@ -9,13 +11,15 @@ from typing import Annotated, Any
 import numpy as np
 
 from fastrec._checks import Between, Count, Fraction, Seed, checked
-from fastrec.data.interactions import Interactions, choose
+from fastrec._messages import Message, Option
+from fastrec.data.interactions import Interactions, SplitKind, choose
 from fastrec.data.ratings import Ratings
+from fastrec.data.timeline import Timeline
 from fastrec.data.times import is_before
 from fastrec_kernels.runtime.jit import Array
-from fastrec_kernels.sparse.csr import group
+from fastrec_kernels.sparse.csr import group, stretches
 
-__all__ = ["by_time", "cold_users", "kfold", "leave_last", "per_user", "random"]
+__all__ = ["by_time", "cold_users", "kfold", "last_basket", "leave_last", "per_user", "random"]
 
 Size = Count | Fraction
 Split = tuple[Any, Any]
@@ -25,26 +29,29 @@ def as_interactions(data: Any) -> Interactions:
     return data if isinstance(data, Interactions) else Ratings(data)
 
 
-def partition(data: Interactions, is_test: Array) -> Split:
+def partition(data: Interactions, is_test: Array, kind: SplitKind = "random") -> Split:
+    """Split by a mask: over the pairs for a random split, and otherwise over the events."""
     if is_test.all() or not is_test.any():
         raise ValueError(f"This split leaves the {'training' if is_test.all() else 'test'} part empty")
-    return data.select(~is_test), data.select(is_test)
+    select = data.select if kind == "random" else data.select_events
+    train, test = select(~is_test), select(is_test)
+    train.split_kind, test.split_kind = kind, None
+    return train, test
 
 
-def _times(data: Interactions) -> Array:
-    if data.times is None:
-        raise ValueError("This split needs times, and the data has no time column")
-    return data.times
+def _timeline(data: Interactions) -> Timeline:
+    if data.timeline is None:
+        raise ValueError(Message("This split needs times, and the data has none; read it with ", Option("time")))
+    return data.timeline
 
 
-def _last_of_each_user(data: Interactions, order: Array, size: Size) -> Split:
-    """Hold out the end of each user's pairs, taken in the given order. A user keeps at least one."""
-    matrix, degrees = data.matrix, data.matrix.degrees
-    order = order[group(matrix.row_of_entries[order], matrix.n_rows)[1]]
+def _last_of_each_user(indptr: Array, order: Array, size: Size) -> Array:
+    """A mask of the end of each user's stretch of ``order``. A user keeps at least one."""
+    degrees = np.diff(indptr)
     held = np.minimum(degrees - 1, min(size, len(order)) if size >= 1 else np.floor(size * degrees + 1e-9))
-    is_test = np.empty(len(order), bool)
-    is_test[order] = np.arange(len(order)) >= np.repeat(matrix.indptr[1:] - held, degrees)
-    return partition(data, is_test)
+    is_test = np.zeros(len(order), bool)
+    is_test[order[stretches(indptr[1:] - held.clip(0).astype(np.int64), indptr[1:])[1]]] = True
+    return is_test
 
 
 @checked
@@ -64,26 +71,41 @@ def per_user(data: Any, test_size: Size = 0.2, *, random_state: Seed = 0) -> Spl
     """Hold out a random part of each user's pairs, rounded down. Every user keeps at least one."""
     data = as_interactions(data)
     order = np.random.default_rng(random_state).permutation(len(data.matrix.indices))
-    return _last_of_each_user(data, order, test_size)
+    indptr, by_user = group(data.matrix.row_of_entries[order], data.n_users)
+    return partition(data, _last_of_each_user(indptr, order[by_user], test_size))
 
 
 @checked
 def leave_last(data: Any, test_size: Size = 1) -> Split:
-    """Hold out each user's latest pairs, rounded down, with ties by item id. Every user keeps at least one."""
+    """Hold out each user's latest events, rounded down. Every user keeps at least one.
+
+    Equal times keep the order of their rows; for tags, that of their item ids.
+    """
     data = as_interactions(data)
-    return _last_of_each_user(data, np.argsort(_times(data), kind="stable"), test_size)
+    indptr = data.log.indptr
+    return partition(data, _last_of_each_user(indptr, _timeline(data).order(indptr), test_size), "last")
+
+
+def last_basket(data: Any) -> Split:
+    """Hold out all of each user's events at their latest time. A user with no earlier one is not tested."""
+    data = as_interactions(data)
+    ticks, degrees = _timeline(data).ticks, data.log.degrees
+    starts, degrees = data.log.indptr[:-1][degrees > 0], degrees[degrees > 0]
+    first, last = np.minimum.reduceat(ticks, starts), np.maximum.reduceat(ticks, starts)
+    return partition(data, (ticks == np.repeat(last, degrees)) & np.repeat(first < last, degrees), "last")
 
 
 @checked
 def by_time(data: Any, test_size: Size = 0.2, *, cutoff: Any = None) -> Split:
-    """Hold out everything from one moment on: ``cutoff``, or the moment that leaves about ``test_size``."""
+    """Hold out every event from one moment on: ``cutoff``, or the moment that leaves about ``test_size``."""
     data = as_interactions(data)
-    times = _times(data)
+    timeline = _timeline(data)
     if cutoff is not None:
-        return partition(data, ~is_before(times, cutoff))
-    n_test = test_size if test_size >= 1 else max(1, round(test_size * len(times)))
-    first_test = max(0, len(times) - int(n_test))
-    return partition(data, times >= np.partition(times, first_test)[first_test])
+        return partition(data, ~is_before(timeline.times(), cutoff), "time")
+    ticks = timeline.ticks
+    n_test = test_size if test_size >= 1 else max(1, round(test_size * len(ticks)))
+    first_test = max(0, len(ticks) - int(n_test))
+    return partition(data, ticks >= np.partition(ticks, first_test)[first_test], "time")
 
 
 @checked

@@ -11,7 +11,7 @@ from fastrec.cli.output import check_outputs, emit, output_option
 def _baskets(data: str, window: str | None, step: str | None, options: dict[str, Any]) -> Any:
     if window or step:
         return inputs.load_data(data, options, tags=True).baskets(window, step)
-    if Path(data).is_file():
+    if Path(data).is_file() or (Path(data).is_dir() and data.lower() not in fr.datasets.NAMES):
         return fr.read_baskets(data, **inputs.given(options))
     return inputs.load_data(data, options)
 

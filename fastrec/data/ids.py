@@ -34,6 +34,8 @@ def _normalise(ids: Array, noun: str) -> Array:
     kind = pd.api.types.infer_dtype(ids, skipna=False) if len(ids) else "integer"
     if kind == "string":
         return ids.astype(object, copy=False)
+    if kind == "decimal" and all(value.is_finite() and value == int(value) for value in ids):
+        ids, kind = np.array([int(value) for value in ids], object), "integer"
     if kind in ("floating", "mixed-integer-float"):
         floats = ids.astype(np.float64)
         limit = 2 ** (np.finfo(ids.dtype).nmant + 1) if ids.dtype.kind == "f" else _EXACT_FLOATS
@@ -113,8 +115,11 @@ class Ids:
         return Ids(self.values[keep], self.noun)
 
     def union(self, others: Any) -> "Ids":
-        others = self.same_kind(np.asarray(as_column(others)))
-        return Ids.encode(np.concatenate([self.values, others]), self.noun)[0]
+        others = Ids.encode(self.same_kind(np.asarray(as_column(others))), self.noun)[0].values
+        if not len(new := others[self._find(others) < 0]):
+            return self
+        values = self.values.astype(np.result_type(self.values, new), copy=False)
+        return Ids(np.insert(values, values.searchsorted(new), new), self.noun)
 
     def same_kind(self, ids: Array) -> Array:
         """Normalise ids, and raise if they are strings where ours are integers, or the reverse."""
@@ -129,6 +134,8 @@ class Ids:
 
     def positions(self, ids: Any) -> Array:
         """Each id's position, or -1 for one that is unknown."""
+        if ids is self:
+            return np.arange(len(self), dtype=np.int32)
         column = ids.values if isinstance(ids, Ids) else as_column(ids)
         if _is_signed_integers(column) or len(column) < 100:
             if not _is_signed_integers(column) and (missing := pd.isna(column)).any():

@@ -1,25 +1,46 @@
 """What ratings and tags have in common: who touched which item, and when."""
 
-from typing import Any, Self
+import copy
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from fastrec._checks import Count, Fraction, Seed, checked
 from fastrec.data.ids import Ids
+from fastrec.data.timeline import Timeline
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr
 
 MAX_ROWS = 2**31 - 1
+SplitKind = Literal["random", "last", "time"]
 
 
 class Interactions:
-    """User-item pairs in a CSR ``matrix`` over positions, with the ``times`` of its entries if known."""
+    """User-item pairs in a CSR ``matrix`` over positions, and the events that made them.
+
+    ``log`` has an entry for each event, by user, item and arrival; without repeats it is the matrix itself.
+    ``timeline`` has the times of its entries, if they are known. A training part has a ``split_kind``.
+    """
 
     user_ids: Ids
     item_ids: Ids
     matrix: Csr
-    times: Array | None
+    timeline: Timeline | None
+    split_kind: SplitKind | None = None
+
+    @property
+    def log(self) -> Csr:
+        return self.matrix
+
+    @property
+    def has_times(self) -> bool:
+        return self.timeline is not None
+
+    @property
+    def times(self) -> Array | None:
+        """The time of each entry of ``matrix``. They may be unpacked at each access, so keep the result."""
+        return None if self.timeline is None else self.timeline.times()
 
     @property
     def users(self) -> pd.Index:
@@ -49,6 +70,10 @@ class Interactions:
         """The user-item pairs at which a mask is true, without the users and items that leaves empty."""
         raise NotImplementedError
 
+    def select_events(self, keep: Array) -> Self:
+        """The entries of ``log`` at which a mask is true."""
+        return self.select(keep)
+
     @checked
     def sample(
         self,
@@ -66,21 +91,24 @@ class Interactions:
             keep[keep] = choose(rng, int(keep.sum()), ratings, "ratings")
         return self.select(keep)
 
-    def _select_pairs(self, keep: Array) -> Self:
-        """A shallow copy with the shared fields narrowed."""
-        if keep.dtype != bool or keep.shape != self.matrix.indices.shape:
-            raise ValueError(f"Expected one True or False for each of {len(self.matrix.indices):,} pairs")
+    def _part(self, keep: Array) -> Self:
+        """A shallow copy whose ``matrix`` holds the entries of ``log`` at which a mask is true, renumbered."""
+        require_mask(keep, len(self.log.indices))
         if not keep.any():
             raise ValueError("The selection is empty")
-        part = object.__new__(type(self))
-        vars(part).update(vars(self))
+        part = copy.copy(self)
         is_whole = keep.all()  # then only the empty users and items go, and the ratings need no copy
-        matrix = self.matrix if is_whole else self.matrix.keep(keep)
-        has_user, has_item = matrix.degrees > 0, matrix.column_degrees > 0
+        log = self.log if is_whole else self.log.keep(keep)
+        has_user, has_item = log.degrees > 0, log.column_degrees > 0
         part.user_ids, part.item_ids = self.user_ids.subset(has_user), self.item_ids.subset(has_item)
-        part.matrix = matrix.without_empty(has_user, has_item)
-        part.times = self.times if self.times is None or is_whole else self.times[keep]
+        part.matrix = log.without_empty(has_user, has_item)
+        part.timeline = self.timeline if self.timeline is None or is_whole else self.timeline.keep(keep)
         return part
+
+
+def require_mask(keep: Array, size: int) -> None:
+    if keep.dtype != bool or keep.shape != (size,):
+        raise ValueError(f"Expected one True or False for each of {size:,} rows")
 
 
 def choose(rng: np.random.Generator, total: int, size: Any, name: str) -> Array:

@@ -1,20 +1,27 @@
 """The table of ratings that every model learns from."""
 
+import copy
 import sys
 import warnings
-from typing import TYPE_CHECKING, Any, Literal, Self
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from fastrec._checks import check
+from fastrec._messages import Message, Option
 from fastrec._runtime import require_memory
-from fastrec.data.columns import Column, as_frame, find_column, pick_columns
+from fastrec.data.attribute_ids import index_attributes
+from fastrec.data.columns import Column, pick_columns
 from fastrec.data.ids import Ids
-from fastrec.data.interactions import MAX_ROWS, Interactions
-from fastrec.data.times import as_times
+from fastrec.data.interactions import MAX_ROWS, Interactions, require_mask
+from fastrec.data.rows import Missing, Row, complete_rows
+from fastrec.data.timeline import Timeline
+from fastrec.data.times import times_of
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr, sort_pairs, take, writable
+from fastrec_kernels.sparse.events import inserted, latest_of_pairs
 
 if TYPE_CHECKING:
     import scipy.sparse
@@ -24,23 +31,37 @@ Duplicates = Literal["last", "mean", "sum", "error"]
 MAX_RATING = 1e15
 
 
+class History(NamedTuple):
+    """Every event of each user, on positions, by time and then by row. Without times they go by item."""
+
+    indptr: Array
+    items: Array
+    values: Array
+    times: Array | None
+
+
 class Ratings(Interactions):
     """Who rated what, from a pandas, polars or Arrow frame, or from a SciPy sparse matrix.
 
     ``user``, ``item``, ``rating`` and ``time`` name the columns; usual names such as ``userId`` or
-    ``timestamp`` need no argument, and False ignores an optional column. Without ratings the data is
-    implicit feedback, and every pair counts as 1. A sparse matrix's ids are its row and column numbers.
-    Attributes are frames indexed by id. ``duplicates`` says what becomes of a repeated pair: the
-    ``"last"`` by time (else by row), the ``"mean"``, the ``"sum"``, or an ``"error"``.
+    ``timestamp`` need no argument, and False ignores an optional column. Without ratings, or with nothing but
+    ones, the data is implicit feedback. A sparse matrix's ids are its row and column numbers.
+    Attributes are frames indexed by id. ``missing="drop"`` passes over rows that lack an id or a rating.
+
+    Every row is kept as one of ``events()``. Everywhere else a repeated pair counts once, with the value that
+    ``duplicates`` says: the ``"last"`` by time (else by row), the ``"mean"``, the ``"sum"``, or an ``"error"``.
 
     >>> Ratings({"user": ["ann", "ann", "bob"], "item": [7, 9, 7], "rating": [5, 3, 4]})
     Ratings(3 ratings from 3 to 5, 2 users, 2 items)
     """
 
-    is_implicit: bool
-    n_duplicates: int
-    user_attributes: pd.DataFrame | None
-    item_attributes: pd.DataFrame | None
+    is_implicit = False
+    has_rating_column = True
+    duplicates: Duplicates = "last"
+    column_names: dict[str, str | int]
+    user_attributes: pd.DataFrame | None = None
+    item_attributes: pd.DataFrame | None = None
+    _repeats: Csr | None = None
 
     def __init__(
         self,
@@ -52,37 +73,58 @@ class Ratings(Interactions):
         time: Column = None,
         user_attributes: Any = None,
         item_attributes: Any = None,
-        duplicates: Duplicates = "last",
+        duplicates: Duplicates | None = None,
+        missing: Missing = "error",
+        dayfirst: bool | None = None,
     ) -> None:
-        check("duplicates", duplicates, Duplicates)
-        self.user_attributes = self.item_attributes = None
+        check("duplicates", duplicates, Duplicates | None)
+        check("missing", missing, Missing)
+        check("dayfirst", dayfirst, bool | None)
         if isinstance(data, Ratings):
             vars(self).update(vars(data))
             if (user, item, rating, time) != (None,) * 4:
-                raise ValueError("These are Ratings already; to choose columns anew, pass their to_frame()")
+                raise ValueError("These are Ratings already; to choose columns anew, pass their events()")
+            if duplicates not in (None, self.duplicates):
+                self._take_log(self.log, duplicates)
         elif is_sparse(data):
-            self._read_sparse(data, rating is not False, duplicates)
+            self._read_sparse(data, rating is not False, duplicates, missing)
         else:
             columns = pick_columns(data, {"user": user, "item": item, "rating": rating, "time": time})
-            self.user_ids, users = Ids.encode(columns["user"], "user")
-            self.item_ids, items = Ids.encode(columns["item"], "item")
-            values = as_ratings(columns["rating"]) if "rating" in columns else None
-            self._arrange(users, items, values, as_times(columns["time"]) if "time" in columns else None, duplicates)
+            self._read_columns(complete_rows(columns, missing), duplicates, dayfirst)
         if user_attributes is not None:
-            self.user_attributes = _index_attributes(user_attributes, self.user_ids)
+            self.user_attributes = index_attributes(user_attributes, self.user_ids, self.column_names.get("user"))
         if item_attributes is not None:
-            self.item_attributes = _index_attributes(item_attributes, self.item_ids)
+            self.item_attributes = index_attributes(item_attributes, self.item_ids, self.column_names.get("item"))
+
+    @classmethod
+    def from_columns(cls, columns: Mapping[str, pd.Series], duplicates: Duplicates, dayfirst: bool | None) -> Self:
+        """From complete columns by role, as a reader has them."""
+        ratings = object.__new__(cls)
+        ratings._read_columns(columns, duplicates, dayfirst)
+        return ratings
 
     @classmethod
     def from_matrix(cls, matrix: Csr, users: Ids, items: Ids, times: Array | None = None) -> Self:
         """Wrap arrays that are already sorted and free of duplicates. Nothing is checked."""
         ratings = object.__new__(cls)
-        ratings.matrix, ratings.user_ids, ratings.item_ids, ratings.times = matrix, users, items, times
-        ratings.is_implicit, ratings.n_duplicates = False, 0
-        ratings.user_attributes = ratings.item_attributes = None
+        ratings.matrix, ratings.user_ids, ratings.item_ids, ratings.column_names = matrix, users, items, {}
+        ratings.timeline = None if times is None else Timeline.plain(times)
         return ratings
 
-    def _read_sparse(self, matrix: Any, has_ratings: bool, duplicates: Duplicates) -> None:
+    def _read_columns(
+        self, columns: Mapping[str, pd.Series], duplicates: Duplicates | None, dayfirst: bool | None
+    ) -> None:
+        self.column_names = {
+            role: column.name
+            for role, column in columns.items()
+            if role != "date" and isinstance(column.name, str | int)
+        }
+        self.user_ids, users = Ids.encode(columns["user"], "user")
+        self.item_ids, items = Ids.encode(columns["item"], "item")
+        values = as_ratings(columns["rating"], columns["rating"].index) if "rating" in columns else None
+        self._arrange(users, items, values, times_of(columns, dayfirst), duplicates)
+
+    def _read_sparse(self, matrix: Any, has_ratings: bool, duplicates: Duplicates | None, missing: Missing) -> None:
         if matrix.ndim != 2:
             raise ValueError(f"Expected a matrix of users by items, not one of shape {matrix.shape}")
         require_memory(32 * sum(matrix.shape), f"A matrix of shape {matrix.shape}", "Pass its entries as a frame.")
@@ -96,74 +138,133 @@ class Ratings(Interactions):
                 raise ValueError(f"The matrix has an entry outside its shape {matrix.shape}")
         self.user_ids = Ids(np.arange(matrix.shape[0]), "user")
         self.item_ids = Ids(np.arange(matrix.shape[1]), "item")
-        has_ratings &= pairs.dtype != bool
-        values = as_ratings(pd.Series(pairs.data, copy=False), pairs.row) if has_ratings else None
+        self.column_names = {}
         stored = pairs.data if pairs.dtype == bool else slice(None)
-        self._arrange(pairs.row[stored].astype(np.int32), pairs.col[stored].astype(np.int32), values, None, duplicates)
+        if has_ratings and missing == "drop" and pairs.dtype.kind == "f":
+            stored = complete_rows({"rating": pd.Series(pairs.data)}, missing)["rating"].index.to_numpy()
+        users, items = pairs.row[stored].astype(np.int32), pairs.col[stored].astype(np.int32)
+        has_ratings &= pairs.dtype != bool
+        values = as_ratings(pd.Series(pairs.data[stored], copy=False), users) if has_ratings else None
+        self._arrange(users, items, values, None, duplicates)
 
     def _arrange(
-        self, users: Array, items: Array, values: Array | None, times: Array | None, duplicates: Duplicates
+        self, users: Array, items: Array, values: Array | None, times: Array | None, duplicates: Duplicates | None
     ) -> None:
-        """Sort the rows into a matrix, and merge repeated pairs."""
+        """Sort the rows by user, item and arrival."""
         if len(users) > MAX_ROWS:
             raise ValueError(f"The table has {len(users):,} rows, and the limit is {MAX_ROWS:,}")
         indptr, items, order = sort_pairs(users, items, self.n_users, self.n_items)
-        self.is_implicit = values is None
+        self.has_rating_column = values is not None
         if values is None:
             values = np.ones(len(items), np.float32)
         elif order is not None:
             values = take(values, order)
-        self.matrix = Csr(indptr, items, values, self.n_items)
-        self.times = None if times is None else times.copy() if order is None else take(times, order)
+        self.timeline = None if times is None else Timeline.packed(times)
+        if self.timeline is not None and order is not None:
+            self.timeline = self.timeline.arranged(indptr, order)
+        self.is_implicit = bool((values[:1] == 1).all() and (values == 1).all())
+        self._take_log(Csr(indptr, items, values, self.n_items), duplicates)
 
-        is_first = self.matrix.starts_pair()
-        self.n_duplicates = len(is_first) - int(np.count_nonzero(is_first))
-        if self.n_duplicates:
-            self._merge_repeats(is_first[:-1], duplicates)
+    def _take_log(self, log: Csr, duplicates: Duplicates | None) -> None:
+        """Merge the events by a newly chosen rule, and report repeated ratings."""
+        self.duplicates = duplicates or "last"
+        self._merge(log)
+        if self.has_repeats and (self.duplicates == "error" or not self.is_implicit):
+            place = int(log.starts_pair().argmin())
+            user, item = log.indptr.searchsorted([place], "right") - 1, log.indices[[place]]
+            pair = (*self.user_ids.values[user].tolist(), *self.item_ids.values[item].tolist())
+            report = f"{self.n_duplicates:,} of the rows repeat a user-item pair, such as {pair!r}"
+            if self.duplicates == "error":
+                raise ValueError(Message(report, "; pass ", Option("duplicates", "last"), ", 'mean' or 'sum' to merge"))
+            warnings.warn(Message(report, "; merged by ", Option("duplicates", self.duplicates)), stacklevel=5)
+        self.is_implicit &= not (self.has_repeats and self.duplicates == "sum")
 
-    def _merge_repeats(self, is_first: Array, duplicates: Duplicates) -> None:
-        user, item = self.to_frame().iloc[[is_first.argmin()], :2].astype(object).iloc[0]
-        report = f"{self.n_duplicates:,} of the rows repeat a user-item pair, such as ({user!r}, {item!r})"
-        if duplicates == "error":
-            raise ValueError(f"{report}; pass duplicates='last', 'mean' or 'sum' to merge them")
-        warnings.warn(f"{report}; merged by duplicates={duplicates!r}", stacklevel=4)
-        starts = np.flatnonzero(is_first)
-        sizes = np.diff(starts, append=len(is_first))
-        last = starts + sizes - 1
-        if self.times is not None:
-            latest = np.maximum.reduceat(self.times, starts)
-            places = np.where(self.times == np.repeat(latest, sizes), np.arange(len(is_first)), -1)
-            last, self.times = np.maximum.reduceat(places, starts), latest
-        if duplicates == "last":
-            values = self.matrix.values[last]
+    def _merge(self, log: Csr) -> None:
+        starts_pair = log.starts_pair()[:-1]
+        self.matrix, self._repeats = log, None
+        if starts_pair.all():
+            return
+        if self.duplicates in ("sum", "mean"):
+            starts = np.flatnonzero(starts_pair)
+            values = np.add.reduceat(log.values, starts, dtype=np.float64)
+            values /= np.diff(starts, append=len(starts_pair)) if self.duplicates == "mean" else 1
         else:
-            values = np.add.reduceat(self.matrix.values, starts, dtype=np.float64)
-            values /= sizes if duplicates == "mean" else 1
-        self.is_implicit &= duplicates != "sum"
-        self.matrix = self.matrix.keep(is_first).with_values(values)
+            values = take(log.values, latest_of_pairs(starts_pair, self.timeline.ticks if self.timeline else None))
+        self.matrix, self._repeats = log.keep(starts_pair).with_values(values), log
+
+    @property
+    def log(self) -> Csr:
+        return self.matrix if self._repeats is None else self._repeats
+
+    @property
+    def has_repeats(self) -> bool:
+        return self._repeats is not None
+
+    @property
+    def n_duplicates(self) -> int:
+        """How many events repeat a pair."""
+        return len(self.log.indices) - len(self)
+
+    @property
+    def times(self) -> Array | None:
+        """The latest time of each entry of ``matrix``. They may be unpacked at each access, so keep the result."""
+        if self.timeline is None or not self.has_repeats:
+            return super().times
+        return self.timeline.times(latest_of_pairs(self.log.starts_pair()[:-1], self.timeline.ticks))
+
+    def history(self) -> History:
+        """Every event of each user, in order. It is built at each call, and may share arrays with the ratings."""
+        log = self.log
+        if self.timeline is None:
+            return History(log.indptr, log.indices, log.values, None)
+        order = self.timeline.order(log.indptr)
+        return History(log.indptr, take(log.indices, order), take(log.values, order), self.timeline.times(order))
 
     def select(self, keep: Array) -> Self:
-        """The rows of ``to_frame()`` at which a mask is true. Attributes come along whole."""
-        return self._select_pairs(np.asarray(keep))
+        """The rows of ``to_frame()`` at which a mask is true, with all their events. Attributes come along whole."""
+        require_mask(keep := np.asarray(keep), len(self))
+        if not self.has_repeats:
+            return self._part(keep)
+        part = self.select_events(keep[np.cumsum(self.log.starts_pair()[:-1], dtype=np.int32) - 1])
+        part.matrix = part.matrix.with_values(self.matrix.values[keep])  # an update wins whatever its time
+        return part
+
+    def select_events(self, keep: Array) -> Self:
+        """The entries of ``log`` at which a mask is true, merged anew."""
+        part = self._part(keep)
+        if self.has_repeats:
+            part._merge(part.matrix)
+        return part
 
     def placed(self, users: Ids, items: Ids) -> Self:
         """The same ratings, with positions among more users and items."""
-        wider = type(self)(self)
-        rows, columns = users.positions(self.user_ids), items.positions(self.item_ids)
-        wider.matrix = self.matrix.placed(rows, len(users), columns, len(items))
-        wider.user_ids, wider.item_ids = users, items
+        wider = copy.copy(self)
+        places = users.positions(self.user_ids), len(users), items.positions(self.item_ids), len(items)
+        wider.matrix, wider.user_ids, wider.item_ids = self.matrix.placed(*places), users, items
+        wider._repeats = self.log.placed(*places) if self.has_repeats else None
         return wider
 
     def updated(self, new: "Ratings") -> Self:
-        """These ratings and the new ones, which win where a pair is in both. Times are dropped."""
+        """These ratings and the new ones, which add to a pair that was summed, and otherwise replace it.
+
+        The new events count as later rows. Times are kept if both sides have them.
+        """
         users, items = self.user_ids.union(new.user_ids.values), self.item_ids.union(new.item_ids.values)
-        parts = [part.placed(users, items).matrix for part in (self, new)]
-        rows, columns, values = (
-            np.concatenate([getattr(part, name) for part in parts]) for name in ("row_of_entries", "indices", "values")
-        )
-        indptr, columns, order = sort_pairs(rows, columns, len(users), len(items))
-        matrix = Csr(indptr, columns, values if order is None else take(values, order), len(items))
-        return self.from_matrix(matrix.keep(matrix.starts_pair()[1:]), users, items)
+        both, new = self.placed(users, items), new.placed(users, items)
+        adds_up, old = self.duplicates == "sum", both.matrix
+        if adds_up and new.duplicates != "sum":
+            new.duplicates = "sum"
+            new._merge(new.log)
+        log, places = inserted(both.log, new.log)
+        both.timeline = self.timeline and new.timeline and self.timeline.inserted(log.indptr, places, new.timeline)
+        known = old.places(new.matrix.row_of_entries, new.matrix.indices)
+        if not (self.has_repeats or new.has_repeats or (known >= 0).any()):
+            both.matrix = log
+            return both
+        values = old.values.copy()
+        values[known[known >= 0]] = new.matrix.values[known >= 0] + adds_up * values[known[known >= 0]]
+        both.matrix, both._repeats = inserted(old.with_values(values), new.matrix.keep(known < 0))[0], log
+        return both
 
     def with_unrated(self, users: bool, items: bool) -> Self:
         """Add empty rows, or columns, for the users, or items, that only the attributes know."""
@@ -175,16 +276,22 @@ class Ratings(Interactions):
         is_wider = len(user_ids) > self.n_users or len(item_ids) > self.n_items
         return self.placed(user_ids, item_ids) if is_wider else self
 
+    def events(self) -> pd.DataFrame:
+        """Every row, repeats included, as ``user, item, rating[, time]``, sorted by user, time and then row."""
+        history = self.history()
+        return self._frame(Csr(history.indptr, history.items, history.values, self.n_items), history.times)
+
     def to_frame(self) -> pd.DataFrame:
-        """Columns ``user, item, rating[, time]``, sorted by user and then item."""
+        """A row for each pair, as ``user, item, rating[, time]``, sorted by user and then item."""
+        return self._frame(self.matrix, self.times)
+
+    def _frame(self, entries: Csr, times: Array | None) -> pd.DataFrame:
         columns = {
-            "user": self.user_ids.take(self.matrix.row_of_entries),
-            "item": self.item_ids.take(self.matrix.indices),
-            "rating": self.matrix.values.copy(),
+            "user": self.user_ids.take(entries.row_of_entries),
+            "item": self.item_ids.take(entries.indices),
+            "rating": entries.values.copy(),
         }
-        if self.times is not None:
-            columns["time"] = self.times.copy()
-        return pd.DataFrame(columns, copy=False)
+        return pd.DataFrame(columns if times is None else {**columns, "time": times.copy()}, copy=False)
 
     def to_csr(self) -> "scipy.sparse.csr_matrix":
         """A copy as a SciPy matrix, with a row for each of ``users`` and a column for each of ``items``."""
@@ -217,26 +324,7 @@ def as_ratings(column: pd.Series, rows: Any = None) -> Array:
     if len(values) and not (values.min() >= -MAX_RATING and values.max() <= MAX_RATING):
         bad = int(np.argmin(np.abs(values) <= MAX_RATING))
         value = column.iloc[bad : bad + 1].tolist()[0]
-        raise ValueError(
-            f"The rating in row {bad if rows is None else rows[bad]} is {'NaN' if pd.isna(value) else repr(value)}; "
-            f"ratings must be finite numbers, at most {MAX_RATING:g} in size"
-        )
+        rule = f"ratings must be finite numbers, at most {MAX_RATING:g} in size"
+        row, shown = Row.at(bad if rows is None else rows[bad]), "NaN" if pd.isna(value) else repr(value)
+        raise ValueError(Message("The rating in ", row, f" is {shown}; {rule}"))
     return writable(values)
-
-
-def _index_attributes(attributes: Any, ids: Ids) -> pd.DataFrame:
-    """A copy of the attributes, indexed by sorted id. A column named like the ids becomes the index."""
-    frame = as_frame(attributes)
-    if isinstance(frame.index, pd.RangeIndex) and frame.index.name is None:
-        names = frame.columns.tolist()
-        number = find_column(names, ids.noun, None) if "id" not in names else names.index("id")
-        frame = frame if number is None else frame.set_index(names[number])
-    own, positions = Ids.encode(frame.index, ids.noun)
-    if len(own) < len(frame):
-        repeated = frame.index[frame.index.duplicated()].tolist()[0]
-        raise ValueError(f"The {ids.noun} attributes have several rows for {repeated!r}")
-    if not (ids.positions(own) >= 0).any():
-        raise ValueError(f"No id in the {ids.noun} attributes is in the ratings; index the frame by {ids.noun} id")
-    if not frame.columns.is_unique:
-        raise ValueError(f"The {ids.noun} attributes have two columns of the same name")
-    return frame.iloc[positions.argsort()].set_axis(own.index).rename(columns=str)

@@ -2,25 +2,28 @@
 
 import datetime
 import warnings
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from fastrec._checks import Count, checked
+from fastrec._messages import Message, Option
 from fastrec._runtime import require_memory
 from fastrec.data.baskets import Baskets
 from fastrec.data.columns import Column, pick_columns
 from fastrec.data.ids import Ids
 from fastrec.data.interactions import Interactions
-from fastrec.data.times import as_times, to_seconds
+from fastrec.data.rows import Missing, complete_rows
+from fastrec.data.timeline import Timeline
+from fastrec.data.times import doubt_about_unit, times_of, to_seconds
 from fastrec_kernels.itemsets.windows import sliding_windows
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr, count_pairs, group, sort_pairs, stretches
 
 _MAX_OVERLAP = 1000
 _DAY = 86_400
-_DATES_AS_NUMBERS = (25_000, 60_000), (19_700_101, 21_001_231)  # a spreadsheet's serial days, and 20240131
 
 
 def duration_seconds(name: str, value: Any) -> float:
@@ -52,9 +55,27 @@ class Tags(Interactions):
     is_implicit = True
 
     def __init__(
-        self, data: Any, *, user: Column = None, item: Column = None, tag: Column = None, time: Column = None
+        self,
+        data: Any,
+        *,
+        user: Column = None,
+        item: Column = None,
+        tag: Column = None,
+        time: Column = None,
+        missing: Missing = "error",
+        dayfirst: bool | None = None,
     ) -> None:
         columns = pick_columns(data, {"user": user, "item": item, "tag": tag, "time": time})
+        self._read_columns(complete_rows(columns, missing), dayfirst)
+
+    @classmethod
+    def from_columns(cls, columns: Mapping[str, pd.Series], dayfirst: bool | None = None) -> Self:
+        """From complete columns by role, as a reader has them."""
+        tags = object.__new__(cls)
+        tags._read_columns(columns, dayfirst)
+        return tags
+
+    def _read_columns(self, columns: Mapping[str, pd.Series], dayfirst: bool | None) -> None:
         (self.user_ids, users), (self.item_ids, items), (self.tag_ids, tags) = (
             Ids.encode(columns[role], role) for role in ("user", "item", "tag")
         )
@@ -66,12 +87,12 @@ class Tags(Interactions):
         repeated = Csr(np.flatnonzero(starts_post), tags[order], pairs.values, len(self.tag_ids))
         is_first = repeated.starts_pair()[:-1]
         self.matrix, self.post_tags = pairs.keep(starts_post[:-1]), repeated.keep(is_first)
-        self.times = self.tag_times = None
-        if "time" in columns:
-            self.tag_times = np.minimum.reduceat(as_times(columns["time"])[order], np.flatnonzero(is_first))
-            self.times = np.minimum.reduceat(self.tag_times, self.post_tags.indptr[:-1])
+        self.timeline = self.tag_times = None
+        if (times := times_of(columns, dayfirst)) is not None:
+            self.tag_times = np.minimum.reduceat(times[order], np.flatnonzero(is_first))
+            self.timeline = Timeline.plain(np.minimum.reduceat(self.tag_times, self.post_tags.indptr[:-1]))
         if n_repeats := len(tags) - len(self):
-            warnings.warn(f"{n_repeats:,} of the rows repeat a tag assignment, and count once", stacklevel=2)
+            warnings.warn(f"{n_repeats:,} of the rows repeat a tag assignment, and count once", stacklevel=3)
 
     @property
     def tags(self) -> pd.Index:
@@ -89,7 +110,7 @@ class Tags(Interactions):
 
     def select(self, keep: Array) -> Self:
         """The posts, sorted by user and then item, at which a mask is true."""
-        part = self._select_pairs(keep := np.asarray(keep))
+        part = self._part(keep := np.asarray(keep))
         is_kept = np.repeat(keep, self.post_tags.degrees)
         post_tags = self.post_tags.keep(is_kept)
         has_tag = post_tags.column_degrees > 0
@@ -142,14 +163,15 @@ class Tags(Interactions):
         if not length / _MAX_OVERLAP <= stride <= length:
             raise ValueError(f"step must be from a {_MAX_OVERLAP}th of the window to the whole window, not {step!r}")
         if self.tag_times is None:
-            raise ValueError("Windows need times, and these tags have none; pass window=None to use posts")
+            raise ValueError(
+                Message("Windows need times, and these tags have none; pass ", Option("window", None), " to use posts")
+            )
         require_memory(36 * len(self) * length / stride, "Making these windows", "Take a longer step.")
         seconds = to_seconds(self.tag_times)
         if np.abs(seconds).max() > 2**50:
             raise ValueError("The times mix units: some are a million times larger than most")
-        first, last = seconds.min(), seconds.max()
-        if length >= _DAY and any(low <= first and last <= high for low, high in _DATES_AS_NUMBERS):
-            raise ValueError(f"Times such as {first:.0f} look like dates, not seconds; convert them with to_datetime")
+        if length >= _DAY and (doubt := doubt_about_unit(seconds)):
+            raise ValueError(doubt)
         order = np.argsort(seconds)
         indptr, by_user = group(self._users_and_items()[0][order], self.n_users)
         order = order[by_user]

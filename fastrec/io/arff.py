@@ -1,20 +1,16 @@
 """The sparse ARFF files of the PREA toolkit: a row for each user, and a column for each item."""
 
 import re
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastrec.io.delimited import read_utf8
-
 _CELL = re.compile(r"""(\d{1,9}) +['"]?([^,'"]+?)['"]? *(?:,\s*|$)""")
 
 
-def read_arff(path: Path, encoding: str) -> dict[str, Any]:
+def read_arff(text: str) -> pd.DataFrame:
     """Column 0 holds the user. A column for each item's rating follows, and then maybe one for each date."""
-    header, *body = re.split(r"(?im)^@data\s*$", str(read_utf8(path, encoding), "utf-8"), maxsplit=1)
+    header, *body = re.split(r"(?im)^@data\s*$", text, maxsplit=1)
     kinds = [kind.lower() for kind in re.findall(r"(?im)^@attribute\s.*\s(\S+)\s*$", header)][1:]
     n_items = sum(kind in ("numeric", "real", "integer") for kind in kinds)
     lines = [line.strip() for line in "".join(body).splitlines() if line.strip() and not line.startswith("%")]
@@ -32,4 +28,4 @@ def read_arff(path: Path, encoding: str) -> dict[str, Any]:
     frame = pd.DataFrame(rows, columns=["user", "item", "rating", "time"])
     if frame["user"].str.fullmatch(r"0|[1-9]\d{0,17}").all():
         frame["user"] = frame["user"].astype(np.int64)
-    return dict(frame if len(kinds) > n_items else frame.drop(columns="time"))
+    return frame if len(kinds) > n_items else frame.drop(columns="time")

@@ -1,57 +1,34 @@
-"""Files to tables: delimited text, Parquet and the special formats of public data sets."""
+"""Ratings, and pairs of users and items, from files."""
 
-import contextlib
-import csv
+import dataclasses
 import os
-from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
-import pandas as pd
-import pyarrow as pa
-
+from fastrec._checks import check
 from fastrec._files import PathLike
-from fastrec.data.columns import OPTIONAL, Column, pick_columns
+from fastrec._messages import Message, Option
+from fastrec.data.columns import Column
 from fastrec.data.ids import Ids
 from fastrec.data.ratings import Duplicates, Ratings
-from fastrec.io.arff import read_arff
-from fastrec.io.delimited import TextOptions, read_columns
+from fastrec.io.attribute_files import attributes_of
+from fastrec.io.lists import read_user_lists
+from fastrec.io.source import Source, reading
+from fastrec.io.tables import read_table
+from fastrec.io.wide import read_wide_ratings
 
 
-@contextlib.contextmanager
-def reading(path: PathLike, encoding: str = "utf-8") -> Iterator[Path]:
-    """Put the file's name in front of whatever is wrong with its content."""
-    file = Path(path).expanduser()
-    if not file.is_file():
-        raise FileNotFoundError(f"{file} is a folder, not a file" if file.is_dir() else f"There is no file {file}")
-    try:
-        yield file
-    except UnicodeError:
-        raise ValueError(
-            f"{file.name}: The text is not {encoding}; pass encoding=, such as 'cp1252', 'latin-1' or 'utf-16'"
-        ) from None
-    except PermissionError:
-        raise
-    except (ValueError, OSError, csv.Error, pa.ArrowException) as error:
-        raise ValueError(f"{file.name}: {error}") from None
-
-
-def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".pq")
-
-
-def read_table(path: Path, roles: Mapping[str, Column], options: TextOptions) -> dict[str, Any]:
-    """The columns of a text, Parquet or ARFF file, by role."""
-    if ".arff" in map(str.lower, path.suffixes):
-        columns = pick_columns(read_arff(path, options.encoding), roles)
-    elif is_parquet(path):
-        columns = pick_columns(pd.read_parquet(path), roles)
-    else:
-        return read_columns(path, roles, options)
-    as_text = options.ids == "string"
+def _read_layout(source: Source, roles: dict[str, Column]) -> dict[str, Any]:
+    layout = source.options.layout
+    if layout in (None, "long"):
+        return read_table(source, roles)
+    if layout == "categories":
+        raise ValueError(Message("Only baskets are read with ", Option("layout", layout)))
+    for role, given in roles.items():
+        if given is not None and given is not False and (layout, role) != ("wide", "user"):
+            raise ValueError(Message(Option(role), " does not apply to ", Option("layout", layout)))
+    columns = read_user_lists(source) if layout == "lists" else read_wide_ratings(source, roles["user"])
     return {
-        role: column.astype("string") if as_text and role not in OPTIONAL else column
-        for role, column in columns.items()
+        role: column.rename(None) for role, column in columns.items() if role == "user" or roles.get(role) is not False
     }
 
 
@@ -65,59 +42,41 @@ def read_ratings(
     user_attributes: Any = None,
     item_attributes: Any = None,
     duplicates: Duplicates = "last",
-    **text_options: Any,
+    **file_options: Any,
 ) -> Ratings:
-    """Read ratings from delimited text (which may be compressed), Parquet or PREA's ARFF.
+    """Read ratings from delimited text or JSON Lines (which may be compressed), Parquet, or PREA's ARFF.
 
     Columns are given by name or by number from 0, as for ``Ratings``. Without a header they are taken to be
-    user, item, rating and time. Attributes may be frames or paths. The ``text_options`` are ``sep``,
-    ``header``, ``decimal``, ``dayfirst``, ``encoding`` and ``ids``; an error says when one is needed.
+    user, item, rating and time. Attributes may be frames or paths. The ``file_options`` are ``layout``
+    (``"long"``, ``"lists"`` or ``"wide"``), ``missing``, ``sep``, ``header``, ``decimal``, ``dayfirst``,
+    ``encoding`` and ``ids``; an error says when one is needed.
     """
-    options = TextOptions(**text_options)
-    with reading(path, options.encoding) as file:
-        columns = read_table(file, {"user": user, "item": item, "rating": rating, "time": time}, options)
-        ratings = Ratings(columns, rating=None if "rating" in columns else False, duplicates=duplicates)
-    if user_attributes is None and item_attributes is None:
-        return ratings
+    check("duplicates", duplicates, Duplicates)
+    with reading(path, **file_options) as source:
+        columns = _read_layout(source, {"user": user, "item": item, "rating": rating, "time": time})
+        ratings = Ratings.from_columns(columns, duplicates, source.options.dayfirst)
 
-    def attributes(source: Any, noun: str, are_strings: bool) -> Any:
-        if not isinstance(source, str | os.PathLike):
-            return source
-        ids = "string" if are_strings else "auto"
-        return read_attributes(source, noun, encoding=options.encoding, decimal=options.decimal, ids=ids)
+    def attributes(given: Any, ids: Ids) -> Any:
+        if not isinstance(given, str | os.PathLike):
+            return given
+        shared = {name: getattr(source.options, name) for name in ("encoding", "decimal", "missing")}
+        with reading(given, **shared, ids="string" if ids.are_strings else "auto") as file:
+            return attributes_of(file, ids.noun, None, ratings.column_names.get(ids.noun), {})
 
     return Ratings(
         ratings,
-        user_attributes=attributes(user_attributes, "user", ratings.user_ids.are_strings),
-        item_attributes=attributes(item_attributes, "item", ratings.item_ids.are_strings),
+        user_attributes=attributes(user_attributes, ratings.user_ids),
+        item_attributes=attributes(item_attributes, ratings.item_ids),
     )
 
 
 def read_pairs(
-    path: PathLike, users: Ids, items: Ids, *, user: Column = None, item: Column = None, **text_options: Any
+    path: PathLike, users: Ids, items: Ids, *, user: Column = None, item: Column = None, **file_options: Any
 ) -> dict[str, Any]:
     """A file's user and item columns, in its own order, and as strings where a model's ids are strings."""
-    options = TextOptions(**text_options)
-    with reading(path, options.encoding) as file:
-        columns = read_table(file, {"user": user, "item": item}, options)
-    return {
-        ids.noun: pd.Series(columns[ids.noun]).astype("string") if ids.are_strings else columns[ids.noun]
-        for ids in (users, items)
-    }
-
-
-def read_attributes(path: PathLike, of: str = "id", *, id: Column = None, **text_options: Any) -> pd.DataFrame:
-    """Read a table with a row for each user or item (``of``), as a frame indexed by the column ``id``.
-
-    That column is found by its usual names, or else is the first. Text such as ``Action|Comedy`` becomes a list.
-    """
-    options = TextOptions(**text_options)
-    with reading(path, options.encoding) as file:
-        if is_parquet(file):
-            frame = pd.read_parquet(file)
-            return frame if id is None else frame.set_index(id)
-        frame = pd.DataFrame(read_columns(file, {"id": id}, options, others=True)).set_index("id")
-    for name in frame.select_dtypes(exclude="number"):
-        if frame[name].str.contains("|", regex=False).mean() > 0.05:
-            frame[name] = [text.split("|") if isinstance(text, str) else [] for text in frame[name]]
-    return frame.set_axis(pd.Index(frame.index.tolist(), name=of))
+    with reading(path, **file_options) as source:
+        by_kind, options = {}, source.options
+        for are_strings in {users.are_strings, items.are_strings}:
+            source.options = dataclasses.replace(options, ids="string") if are_strings else options
+            by_kind[are_strings] = _read_layout(source, {"user": user, "item": item})
+    return {ids.noun: by_kind[ids.are_strings][ids.noun].to_numpy() for ids in (users, items)}

@@ -69,7 +69,7 @@ def test_duplicates(how, timed, expected):
 @pytest.mark.parametrize(
     ("change", "error", "cause"),
     [
-        ({"RATING": [1, np.nan, 2]}, ValueError, "row 1 is NaN"),
+        ({"RATING": [1, np.nan, 2]}, ValueError, "rating is missing in row 1; pass missing='drop'"),
         ({"RATING": [1, 2, np.inf]}, ValueError, "row 2 is inf"),
         ({"RATING": [1, 1e300, 2]}, ValueError, "row 1"),
         ({"RATING": [1, "good", 2]}, ValueError, "row 1 is 'good'"),
@@ -101,6 +101,39 @@ def test_attributes_are_matched_by_id():
     for index, error in ((["1"], TypeError), ([1, 1], ValueError), ([77], ValueError)):
         with pytest.raises(error):
             fr.Ratings(TABLE, user_attributes=pd.DataFrame({"age": 1}, index))
+
+
+@pytest.mark.parametrize("name", ["user_id", "userId", "id"])
+def test_row_numbers_never_become_ids(name):
+    people = pd.DataFrame({name: [1, 2, 3, 4], "age": [10, 20, None, 40]})
+    for frame in (people.dropna(), people[people["age"] > 0], people.sample(frac=1, random_state=1)):
+        assert fr.Ratings(TABLE, user_attributes=frame).user_attributes["age"].dropna().to_dict() == {
+            1: 10,
+            2: 20,
+            4: 40,
+        }
+
+
+def test_attribute_ids_under_another_name():
+    games, plays = pd.DataFrame({"game": [2, 3, 1], "genre": ["go", "race", "chess"]}), {"user": 1, "item": [1, 2]}
+    for frame in (games, games.iloc[[2, 0]], games.rename(columns={"game": "game_id"})):
+        with pytest.raises(ValueError, match=r"frame\.set_index\('game"):
+            fr.Ratings(plays, item_attributes=frame)
+    with pytest.raises(ValueError, match="rows count from 0"):
+        fr.Ratings(plays, item_attributes=games[["genre"]])
+    assert (
+        fr.Ratings({"user": 1, "game": [1]}, item="game", item_attributes=games).item_attributes["genre"][1] == "chess"
+    )
+    tracks = pd.DataFrame({"artist_id": [1, 1], "genre": ["pop", "ska"]}, [2, 1])
+    assert fr.Ratings(plays, item_attributes=tracks).item_attributes["genre"][1] == "ska"
+
+
+def test_polars_frames_with_lists_of_strings():
+    ratings = fr.Ratings(
+        pl.DataFrame(TABLE | {"notes": [["a"], [], None]}),
+        item_attributes=pl.DataFrame({"item": ["a"], "genres": [["x", "y"]]}),
+    )
+    assert rows(ratings) == SORTED and list(ratings.item_attributes.loc["a", "genres"]) == ["x", "y"]
 
 
 def test_the_encoding_of_attributes():

@@ -26,6 +26,13 @@ def test_what_each_split_holds_out(planted):
     assert tests.sort_values(["user", "item"], ignore_index=True).equals(data.to_frame())
 
 
+def test_the_last_basket_of_tags(planted_tags):
+    train, test = fr.split.last_basket(planted_tags[0])
+    last = test.to_frame().groupby("user")["time"].min()
+    assert (train.to_frame().groupby("user")["time"].max()[last.index] < last).all()
+    assert len(train) + len(test) == len(planted_tags[0]) and train.split_kind == "last"
+
+
 def test_impossible_splits(planted):
     with pytest.raises(ValueError, match="needs times"):
         fr.split.leave_last({"user": [1, 1], "item": [1, 2]})

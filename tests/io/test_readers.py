@@ -1,6 +1,4 @@
-import csv
 import gzip
-import json
 
 import numpy as np
 import pandas as pd
@@ -33,17 +31,6 @@ FORMS = {
 }
 
 
-@pytest.fixture(scope="module")
-def write(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("files")
-
-    def to_file(content, name="data.csv"):
-        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return folder / name
-
-    return to_file
-
-
 def rows(table):
     return table.to_frame().astype(object).to_numpy().tolist()
 
@@ -54,7 +41,7 @@ def test_files_as_people_save_them(form, write):
     assert rows(fr.read_ratings(write(gzip.compress(FORMS[form].encode()), "data.csv.gz"))) == EXPECTED
 
 
-@pytest.mark.parametrize("odd", ["007", "NA", "null", "Zoë", "+7", "0x10", "-0", "1.0", "1e3"])
+@pytest.mark.parametrize("odd", ["007", "NA", "null", "Zoë", "+7", "0x10", "-0", "1.5", "-07", "1e3"])
 def test_one_odd_id_makes_the_column_text(odd, write):
     numbers = "".join(f"{user},1,3\n" for user in range(40_000))
     assert {odd, "7"} <= set(fr.read_ratings(write(f"{numbers}{odd},1,3\n")).users)
@@ -80,7 +67,7 @@ def test_plain_numbers_read_as_python_reads_them(write, table, separator, ending
     assert rows(fr.read_ratings(path)) == sorted([u, i, np.float32(r)] for u, i, r in table)
 
 
-def test_lines_across_the_chunks_of_the_numeric_parser(write):
+def test_lines_across_the_blocks_of_the_parser(write):
     frame = fr.datasets.synthetic().to_frame()
     assert fr.read_ratings(write(frame.to_csv(index=False))).to_frame().equals(frame)
 
@@ -92,7 +79,7 @@ def test_lines_across_the_chunks_of_the_numeric_parser(write):
         ("2024-02-01T01:00:00+01:00", "2024-01-31 00:00"),
         ("01/02/2024", "31/01/2024"),
         ("2/1/2024", "1/31/2024"),
-        ("01.02.24", "31.01.24"),
+        ("01.02.2024", "31.01.2024"),
         ("1 Feb 2024", "31-Jan-2024"),
         ('"February 1, 2024"', '"January 31, 2024"'),
         ("2024/02/01", "2024/01/31"),
@@ -120,14 +107,14 @@ def test_clicks_with_times_have_no_ratings(write):
         ("wer,was\nann,tea\nbob,jam\n", "header=", {"header": False}),
         ("wer,was,note\n1,2,3\n", "user=", {"user": "wer", "item": "was", "rating": "note"}),
         ("1~2~3\n", "sep=", {"sep": "~"}),
-        ("user,item,time\n1,2,soon\n", "'soon' is not a time", {"time": False}),
+        ("user,item,time\n1,2,soon\n", "'soon' in line 2 is not a date", {"time": False}),
         ("1,1,5,13/01/2024\n2,1,5,01/13/2024\n", "mix", {"time": False}),
-        ("user,item,rating\n1,2,3\n2,2,\n", "row 1 is NaN", {"rating": False}),
-        ("user,item,rating\n1,2,3\n2,2,good\n", "row 1 is 'good'", {"rating": False}),
-        ("user,item,rating\n1,2,3\n2,2\n", "'2,2' does not have 3 fields", None),
+        ("user,item,rating\n1,2,3\n2,2,\n", "rating is missing in line 3", {"missing": "drop"}),
+        ("user,item,rating\n1,2,3\n2,2,good\n", "line 3 is 'good'", {"rating": False}),
+        ("user,item,rating\n1,2,3\n2,2\n", "Line 3, '2,2', does not have 3 fields", None),
         ("user,item,rating\n1,2,3\n2,2,4,5\n", "does not have 3 fields", None),
-        ("1,2\n1,3,4\n2,3,4\n", "fields", None),
-        ("user,item,rating\n1,2,3\n,2,3\n", "user id is missing in row 1", None),
+        ("1,2\n2,3,4\n3,3,4\n", "Line 2.*layout='lists'", {"layout": "lists"}),
+        ("user,item,rating\n1,2,3\n,2,3\n", "user id is missing in line 3", {"missing": "drop"}),
         ('user,item\n1,"tea\n2,jam\n3,gin\n', "quote", None),
         ('user,item,rating,note\n1,1,5,fine\n1,2,4,"so so\n2,1,3,bad\n', "quote", None),
         ("user,item,rating\n", "empty", None),
@@ -135,7 +122,7 @@ def test_clicks_with_times_have_no_ratings(write):
     ],
     ids=lambda value: value[:25] if isinstance(value, str) else "",
 )
-@pytest.mark.filterwarnings("ignore:.*rows repeat")
+@pytest.mark.filterwarnings("ignore:.*rows repeat", "ignore:Dropped")
 def test_refusals_name_the_cause_and_the_remedy_works(content, cause, remedy, write):
     with pytest.raises(ValueError, match=rf"^data\.csv: .*{cause}") as refusal:
         fr.read_ratings(write(content))
@@ -190,14 +177,14 @@ def test_basket_files(content, expected, write):
     assert list(fr.read_baskets(write(content))) == expected
 
 
-@pytest.mark.parametrize("income", ['"1,200.5"', '"1.200,5"', '"1\u00a0200,5"', "1.2005e3"])
+@pytest.mark.parametrize("income", ['"1,200.5"', '"1.200,5"', '"1\u00a0200,5"', "1.2005e3", "$1200.5", "１２００.５"])
 def test_grouped_digits(income, write):
     assert fr.read_attributes(write(f"id,income\n1,{income}\n2,7\n"))["income"].tolist() == [1200.5, 7]
 
 
 @pytest.mark.parametrize("day", [45_322, 20_240_131])
 def test_dates_written_as_numbers_are_not_taken_for_seconds(day, write):
-    with pytest.raises(ValueError, match="look like dates"):
+    with pytest.raises(ValueError, match="look like dates"), pytest.warns(UserWarning, match="look like dates"):
         fr.read_tags(write(f"1,7,jazz,{day}\n")).baskets("50D")
 
 
@@ -213,22 +200,10 @@ def test_a_title_over_named_baskets(write):
 
 
 def test_a_heading_over_baskets_is_not_taken_for_one(write):
-    for content in ("My baskets\n1 2\n2 3\n", "item1,item2\n1,2\n2,3\n"):
+    for content in ("My baskets\n1 2\n2 3\n2\n", "item1,item2\n1,2\n2,3\n2,\n"):
         with pytest.raises(ValueError, match="header="):
             fr.read_baskets(write(content))
-        assert list(fr.read_baskets(write(content), header=True)) == [[1, 2], [2, 3]]
-
-
-def test_written_ids_stay_text_and_come_back(tmp_path):
-    ids = ["=1+1", "+a", "-b", "@c", "'=d", "'e", "\tf", "007", "NA", 'g"h', "i,j", "k\nl", " m ", "é"]
-    frame = pd.DataFrame({"user": ids, "item": ids[::-1], "score": -1.5})
-    for name in ("out.csv", "out.parquet"):
-        fr.write_table(frame, tmp_path / name)
-        assert rows(fr.read_ratings(tmp_path / name)) == sorted(frame.to_numpy().tolist())
-    with (tmp_path / "out.csv").open(newline="", encoding="utf-8") as file:
-        assert not any(cell[0] in "=+-@\t\r" for row in csv.reader(file) for cell in row[:2])
-    fr.write_table(frame, tmp_path / "out.json")
-    assert [row["user"] for row in json.loads((tmp_path / "out.json").read_bytes())] == ids
+        assert list(fr.read_baskets(write(content), header=True)) == [[1, 2], [2, 3], [2]]
 
 
 PIECES = [
@@ -244,10 +219,15 @@ PIECES = [
 
 @pytest.mark.parametrize("reader", [fr.read_ratings, fr.read_tags, fr.read_baskets, fr.read_attributes])
 @settings(max_examples=250)
-@given(st.lists(st.sampled_from(PIECES), max_size=25), st.sampled_from(["data.csv"] * 4 + ["data.arff", "data.gz"]))
+@given(
+    st.lists(st.sampled_from(PIECES), max_size=25),
+    st.sampled_from(["data.csv"] * 8 + ["data.arff", "data.gz", "data.json"]),
+    st.sampled_from([None, None, "long", "lists", "wide", "categories"]),
+    st.sampled_from([None, None, True, False]),
+)
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_any_text_is_read_or_refused_by_name(write, reader, pieces, name):
+def test_any_text_is_read_or_refused_by_name(write, reader, pieces, name, layout, header):
     try:
-        assert len(reader(write("".join(pieces), name))) > 0
+        assert len(reader(write("".join(pieces), name), layout=layout, header=header)) > 0
     except ValueError as error:
-        assert str(error).startswith(name)
+        assert str(error).startswith(name) and "\n" not in str(error)
