@@ -5,9 +5,9 @@ from . import split as split
 from .data.baskets import Baskets as Baskets
 from .data.ratings import Ratings as Ratings
 from .data.tags import Tags as Tags
-from .io.readers import read_attributes as read_attributes
+from .io.attribute_files import read_attributes as read_attributes
 from .io.readers import read_ratings as read_ratings
-from .io.tag_files import read_baskets as read_baskets
+from .io.basket_files import read_baskets as read_baskets
 from .io.tag_files import read_tags as read_tags
 from .io.writers import write_table as write_table
 from .core.model import Model as Model
