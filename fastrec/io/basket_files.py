@@ -12,7 +12,16 @@ from fastrec.data.baskets import Baskets
 from fastrec.data.columns import Column
 from fastrec.io.dialect import SEPARATORS, is_figure, naming, split_lines
 from fastrec.io.fields import as_ids, is_text
-from fastrec.io.lists import Lists, count_headings, list_separator, names_places, read_lists, without_headings
+from fastrec.io.lists import (
+    Lists,
+    count_headings,
+    items_of,
+    list_separator,
+    names_places,
+    read_lists,
+    refuse_joined,
+    without_headings,
+)
 from fastrec.io.source import Source, reading
 from fastrec.io.tables import read_table
 from fastrec.io.wide import FLAGS, label_by_name, read_categories, read_one_hot
@@ -27,8 +36,8 @@ def read_baskets(
 
     ``"lists"`` is a basket a line, as FIMI has them. ``"long"`` is a row for each ``basket`` and ``item``, known by
     usual names such as ``order_id`` and ``product``; ``basket`` may list several columns. ``"wide"`` is one-hot, and
-    ``"categories"`` makes an item such as ``smoker=yes`` of each cell. In those three layouts that have a row for
-    each basket, ``basket`` gives a column that holds no items. Blank lines are not baskets.
+    ``"categories"`` makes an item such as ``smoker=yes`` of each cell. Where a row is a basket,
+    ``basket`` gives a column that only labels it. Blank lines are not baskets.
     """
     keys: list[Any] = list(basket) if isinstance(basket, list | tuple) else [basket]
     with reading(path, **file_options) as source:
@@ -64,7 +73,10 @@ def _read_long(source: Source, keys: list[Any], item: Column) -> Baskets:
     roles = {f"basket {place}" if place else "basket": key for place, key in enumerate(keys)}
     source.options = dataclasses.replace(source.options, layout="long")
     columns = read_table(source, {**roles, "item": item})
-    return _with_pairs(Baskets.from_columns([columns[role] for role in roles], columns["item"]), SEPARATORS[:-1])
+    baskets = Baskets.from_columns([columns[role] for role in roles], columns["item"])
+    if len(baskets) == len(columns["item"]):
+        refuse_joined(columns["item"], SEPARATORS[:-1])
+    return baskets
 
 
 def _read_lines(source: Source, basket: Any) -> Baskets:
@@ -78,18 +90,7 @@ def _read_lines(source: Source, basket: Any) -> Baskets:
         if basket != 0:
             raise ValueError(Message("Only a line's first value can label its basket; pass ", Option("basket", 0)))
         lists = lists.split_first()[1]
-    baskets = Baskets.from_items(lists.indptr, as_ids(lists.values, source.options))
-    return baskets if source.options.sep else _with_pairs(baskets, SEPARATORS)
-
-
-def _with_pairs(baskets: Baskets, marks: Sequence[str]) -> Baskets:
-    """Baskets of one item each have no rules. If the items hold separators, each is a whole basket."""
-    if len(baskets) == len(baskets.by_item.indices) > 1:
-        joined = [item for item in baskets.items[:100].tolist() if any(mark in str(item) for mark in marks)]
-        if 2 * len(joined) > len(baskets.items[:100]):
-            cause = f"Each basket would be one item, such as {joined[0][:40]!r}; write a basket a line, and pass "
-            raise ValueError(Message(cause, Option("layout", "lists"), " and ", Option("sep"), " with its separator"))
-    return baskets
+    return Baskets.from_items(lists.indptr, items_of(lists, source))
 
 
 def _refuse_table(source: Source, lists: Lists) -> None:

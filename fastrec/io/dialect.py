@@ -77,7 +77,7 @@ def sniff(source: Source, named_columns: HeaderTest) -> Dialect:
     marks = [sep] if sep else [mark for mark in SEPARATORS if any(mark in line for line in source.sample)]
     readings = {mark: list(split_lines(source.sample, mark)) for mark in marks}
     for mark, rows in readings.items() if header is not False else ():
-        if (place := _find_header(rows, marks[: marks.index(mark)], named_columns, header)) is not None:
+        if (place := _find_header(rows, mark, named_columns, header)) is not None:
             return _headed(mark, rows[place:])
     widths = {mark: Counter(len(row) for _, row in rows if len(row) > 1) for mark, rows in readings.items()}
     if not any(widths.values()):
@@ -95,12 +95,12 @@ def _headed(separator: str, rows: list[Line]) -> Dialect:
     return Dialect(separator, rows[0].fields, rows[1:])
 
 
-def _find_header(rows: list[Line], rarer: list[str], named_columns: HeaderTest, header: bool | None) -> int | None:
+def _find_header(rows: list[Line], separator: str, named_columns: HeaderTest, header: bool | None) -> int | None:
     """The place of a row of known names. Rows above it are a title, unless they have the table's shape."""
     for place, (number, names) in enumerate(rows):
         columns, below = named_columns(names) if len(names) > 1 else [], rows[place + 1 :]
-        is_misread = any(mark in name for mark in rarer for name in names)  # as "1,Red Book" is, split at spaces
-        if not columns or is_misread or (below and all(len(row) != len(names) for _, row in below)):
+        is_prose = separator == " " and any(mark in "".join(names) for mark in SEPARATORS)  # as "1,Red Book" is
+        if not columns or is_prose or (below and all(len(row) != len(names) for _, row in below)):
             continue
         if len(columns) == 1 and (is_figure(names[0]) or place > MAX_TITLE_LINES):
             return None

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -84,7 +85,7 @@ def _split_plain(source: Source, separator: str) -> tuple[pa.ChunkedArray, Array
             raise UnicodeError from None
         is_filled = pc.not_equal(part, "").to_numpy(zero_copy_only=False)
         part = part if is_filled.all() else part.filter(is_filled)
-        return pc.split_pattern(part, separator), is_filled
+        return pc.ascii_split_whitespace(part) if separator == " " else pc.split_pattern(part, separator), is_filled
 
     lists, is_filled = zip(*spread(split, lines.num_chunks), strict=True)
     return pa.chunked_array(lists), np.flatnonzero(np.concatenate(is_filled)) + 1
@@ -137,6 +138,20 @@ def without_headings(lists: Lists, source: Source) -> Lists:
     return lists
 
 
+def refuse_joined(lone_items: pd.Series, marks: Sequence[str]) -> None:
+    """Where no list has two items, and most items hold a separator, each is a whole list."""
+    joined = [item for item in lone_items.iloc[:100] if any(mark in str(item) for mark in marks)]
+    if len(joined) > max(1, len(lone_items.iloc[:100]) / 2):
+        cause = f"Each list would be one item, such as {joined[0][:40]!r}; write a list a line, and pass "
+        raise ValueError(Message(cause, Option("layout", "lists"), " and ", Option("sep"), " with its separator"))
+
+
+def items_of(lists: Lists, source: Source) -> pd.Series:
+    if source.options.sep is None and np.diff(lists.indptr).max() == 1:
+        refuse_joined(lists.values, SEPARATORS)
+    return as_ids(lists.values, source.options)
+
+
 def read_user_lists(source: Source) -> dict[str, pd.Series]:
     """Each line as a user and their items. An item's place in the line is its time."""
     users, lists = without_headings(read_lists(source), source).split_first()
@@ -148,6 +163,6 @@ def read_user_lists(source: Source) -> dict[str, pd.Series]:
         raise ValueError(Message("No line has an item after its user; pass ", Option("sep"), " with the separator"))
     return {
         "user": pd.Series(users.array.repeat(sizes)),
-        "item": as_ids(lists.values, source.options),
+        "item": items_of(lists, source),
         "time": pd.Series(np.arange(len(lists.values)) - np.repeat(lists.indptr[:-1], sizes)),
     }

@@ -125,15 +125,20 @@ def _write_parquet(frame: pd.DataFrame, file: BinaryIO) -> None:
     parquet.write_table(table, file)
 
 
+def _json_values(column: pd.Series) -> list[Any]:
+    is_plain = not column.hasnans and (
+        np.isfinite(column).all() if column.dtype.kind in "iufb" else pd.api.types.infer_dtype(column) == "string"
+    )
+    return column.tolist() if is_plain else _plain(column.tolist())
+
+
 def _write_json(frame: pd.DataFrame, file: BinaryIO) -> None:
     """Arrow writes no JSON, and pandas' encoder rounds floats and refuses integers beyond 64 bits."""
+    names = frame.columns.tolist()
     file.write(b"[")
     for start in range(0, len(frame), _SLICE_ROWS):
-        columns = [
-            column.tolist() if column.dtype.kind in "iub" and not column.hasnans else _plain(column.tolist())
-            for _, column in frame.iloc[start : start + _SLICE_ROWS].items()
-        ]
-        records = [dict(zip(frame.columns.tolist(), row, strict=True)) for row in zip(*columns, strict=True)]
+        columns = [_json_values(column) for _, column in frame.iloc[start : start + _SLICE_ROWS].items()]
+        records = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
         file.write(b", " * (start > 0) + json.dumps(records, ensure_ascii=False)[1:-1].encode())
     file.write(b"]")
 

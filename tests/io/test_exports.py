@@ -136,6 +136,7 @@ def test_a_line_for_each_user(write):
     assert ratings.is_implicit and ratings.users.tolist() == [0, 1, 3]
     assert ratings.events()[["item", "time"]].to_numpy().tolist() == [[7, 0], [6, 1], [7, 2], [5, 0], [9, 1], [6, 0]]
     assert rows(fr.read_ratings(write("u1,7,8\nu2,7\n"), layout="lists", time=False))[2] == ["u2", 7, 1]
+    assert len(answered(fr.read_ratings, write("1\t7 8\n2\t7 9\n"), "one item", {"sep": " "}, layout="lists")) == 4
     with pytest.raises(ValueError, match="Line 3 is a second one for the user 1"):
         fr.read_ratings(write("1 7 5\n\n1 8 4\n"), layout="lists")
 
@@ -263,7 +264,7 @@ def test_categories(write):
 def test_lines_of_one_length_are_baskets_only_as_fimi_writes_them(write):
     assert len(fr.read_baskets(write("1 3 5 7 9 \n1 4 5 8 9 \n"))) == 2
     assert len(answered(fr.read_baskets, write("1 10 5 17 2\n1 11 3 18 2\n"), "table", LISTS)) == 2
-    with pytest.raises(ValueError, match="Each basket would be one item, such as 'tea,bun'"):
+    with pytest.raises(ValueError, match="Each list would be one item, such as 'tea,jam'"):
         fr.read_baskets(write('order,item\n1,"tea,jam"\n2,"tea,bun"\n'))
 
 
