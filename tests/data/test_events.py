@@ -140,6 +140,7 @@ def test_updates_of_clicks_and_of_other_clocks():
     counts = fr.Ratings({"user": ["b", "c"], "item": "x", "plays": [50, 2], "time": 5}, duplicates="sum")
     assert rows(counts.updated(click).to_frame()) == [["b", "x", 51], ["c", "x", 2]]
     assert not counts.updated(click).is_implicit and click.updated(click).is_implicit
+    assert counts.updated(click).events()["rating"].tolist() == [50, 1, 2]
     dated = counts.updated(fr.Ratings({"user": ["a"], "item": "y", "date": "2024-01-31"}))
     assert dated.events()["time"].tolist() == [pd.Timestamp("2024-01-31"), *[pd.Timestamp(5, unit="s")] * 2]
 
