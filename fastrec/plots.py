@@ -62,13 +62,13 @@ def log_axes(axes: Any, which: str = "xy") -> None:
 
 def comparison(results: pd.DataFrame, path: PathLike) -> None:
     """A panel for each main figure of ``compare``: the mean over folds, with the standard deviation."""
-    shown = [name for name in ("rmse", "precision", "ndcg", "fit_seconds") if name in results]
+    shown = [name for name in results if str(name).partition("@")[0] in ("rmse", "precision", "ndcg", "fit_seconds")]
     groups = results.groupby("model", sort=False)
     with panels(path, len(shown), (4.6, 1.2 + 0.3 * len(groups))) as all_axes:
         for axes, name in zip(all_axes, shown, strict=True):
             means = groups[name].mean().dropna()[::-1]
             axes.errorbar(means, means.index.astype(str), xerr=groups[name].std()[means.index].fillna(0), fmt="o")
-            axes.set_title(f"{name} ({'higher' if name in ('precision', 'ndcg') else 'lower'} is better)")
+            axes.set_title(f"{name} ({'higher' if name.startswith(('precision', 'ndcg')) else 'lower'} is better)")
             axes.margins(y=0.15)
 
 

@@ -12,7 +12,7 @@ import click
 
 from fastrec._messages import Option, message_of
 from fastrec._version import __version__
-from fastrec.cli import communities, compare, fit, predict, recommend, rules, scale, tags, tune
+from fastrec.cli import communities, compare, evaluate, fit, predict, recommend, rules, scale, tags, tune
 from fastrec.cli.output import printable
 
 
@@ -42,12 +42,14 @@ def cli() -> None:
     """
 
 
-for _module in (compare, fit, predict, recommend, tags, rules, communities, tune, scale):
+for _module in (compare, evaluate, fit, predict, recommend, tags, rules, communities, tune, scale):
     cli.add_command(_module.command)
 
 
 def run() -> None:
     """The installed command. Collecting garbage among the libraries' many objects would take a fifth of a short run."""
+    for stream in (sys.stdout, sys.stderr):  # a pipe's encoding may lack the letters of an id
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(500_000)
     status = main()
     gc.freeze()

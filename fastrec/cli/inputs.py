@@ -9,9 +9,19 @@ from typing import Any
 
 import click
 
+_LAYOUTS = ("long", "lists", "wide", "categories")
 
-def _column(_context: click.Context, _option: click.Parameter, value: str | None) -> Any:
+
+def _column(context: click.Context, option: click.Parameter, value: str | None) -> Any:
+    if value and option.name == "basket" and "," in value:
+        return [_column(context, option, each) for each in value.split(",")]
     return False if value == "none" else int(value) if value and value.isdecimal() else value
+
+
+def with_options(command: Any, *options: Any) -> Any:
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def file_options(*roles: str) -> Callable[[Any], Any]:
@@ -21,6 +31,8 @@ def file_options(*roles: str) -> Callable[[Any], Any]:
             click.option(f"--{role}-column", role, callback=_column, help=f"The {role} column's name or number.")
             for role in roles
         ),
+        click.option("--layout", type=click.Choice(_LAYOUTS[: 3 + ("basket" in roles)]), help="What a line holds."),
+        click.option("--missing", type=click.Choice(["error", "drop"]), help="Rows that lack an id or a rating."),
         click.option("--sep", help="The separator, if it is not found by itself."),
         click.option("--header/--no-header", default=None, help="Whether the first row names the columns."),
         click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
@@ -35,22 +47,23 @@ def file_options(*roles: str) -> Callable[[Any], Any]:
             click.option("--item-attributes", help="A file with a row for each item."),
         ]
 
-    def decorate(command: Any) -> Any:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+    return lambda command: with_options(command, *options)
 
 
 rating_file_options = file_options("user", "item", "rating", "time")
 data_argument = click.argument("data", default="synthetic")
-seed_option = click.option("--seed", type=click.IntRange(0), default=0, help="The seed of the splits.")
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
     chosen = {name: value for name, value in options.items() if value is not None}
     return chosen | ({"sep": "\t"} if chosen.get("sep") in (r"\t", "tab") else {})
+
+
+def is_path(source: str) -> bool:
+    """Whether DATA is a file or a folder of parts. A data set's name wins over a folder of that name."""
+    from fastrec.datasets import NAMES
+
+    return Path(source).is_file() or (Path(source).is_dir() and source.lower() not in NAMES)
 
 
 def load_data(source: str, options: dict[str, Any], tags: bool = False) -> Any:

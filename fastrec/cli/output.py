@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 _MAX_PRINTED_ROWS = 1000
+_INPUTS = ("data", "model_file", "user_attributes", "item_attributes", "test", "test_file", "lists")
 
 
 def printable(value: Any) -> Any:
@@ -17,7 +18,7 @@ def printable(value: Any) -> Any:
 
 
 def refuse_overwriting_input(context: click.Context, path: Path) -> None:
-    inputs = [context.params.get(name) for name in ("data", "model_file", "user_attributes", "item_attributes")]
+    inputs = [context.params.get(name) for name in _INPUTS]
     if path.exists() and any(name and Path(name).exists() and path.samefile(name) for name in inputs):
         raise click.UsageError(f"{path} is also an input; writing to it would destroy it")
 

@@ -38,7 +38,7 @@ def command(
         raise click.UsageError(f"{model!r} recommends tags, and predicts no ratings")
     if data is None:
         pairs = {"user": inputs.typed_ids(users, model.user_ids_), "item": inputs.typed_ids(items, model.item_ids_)}
-    elif Path(data).is_file():
+    elif inputs.is_path(data):
         pairs = read_pairs(data, model.user_ids_, model.item_ids_, **inputs.given(file_options))
     else:
         pairs = dict(inputs.load_data(data, file_options).to_frame()[["user", "item"]])

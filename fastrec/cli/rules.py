@@ -3,16 +3,17 @@ from typing import Any
 
 import click
 
-import fastrec as fr
 from fastrec.cli import inputs
 from fastrec.cli.output import check_outputs, emit, output_option
 
 
 def _baskets(data: str, window: str | None, step: str | None, options: dict[str, Any]) -> Any:
+    from fastrec.io.basket_files import read_baskets
+
     if window or step:
         return inputs.load_data(data, options, tags=True).baskets(window, step)
-    if Path(data).is_file() or (Path(data).is_dir() and data.lower() not in fr.datasets.NAMES):
-        return fr.read_baskets(data, **inputs.given(options))
+    if inputs.is_path(data):
+        return read_baskets(data, **inputs.given(options))
     return inputs.load_data(data, options)
 
 
@@ -37,14 +38,16 @@ def command(
 
     In a named data set, a basket is a user's items.
     """
+    from fastrec.mining.itemsets import association_rules, frequent_itemsets
+
     check_outputs(output)
     mining = inputs.given({name: options.pop(name) for name in ("min_support", "min_count", "max_itemsets")})
     if not mining.keys() & {"min_support", "min_count"}:
         mining["min_support"] = 0.05
     deriving = inputs.given({name: options.pop(name) for name in ("min_confidence", "max_rules")})
     max_len, max_consequent = options.pop("max_len") or None, options.pop("max_consequent") or None
-    itemsets = fr.frequent_itemsets(_baskets(data, window, step, options), max_len=max_len, **mining)
-    result = itemsets if sets_only else fr.association_rules(itemsets, max_consequent=max_consequent, **deriving)
+    itemsets = frequent_itemsets(_baskets(data, window, step, options), max_len=max_len, **mining)
+    result = itemsets if sets_only else association_rules(itemsets, max_consequent=max_consequent, **deriving)
     if not output:
         click.echo(result)
     emit(result.to_frame(), output)

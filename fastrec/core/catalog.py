@@ -1,10 +1,13 @@
 """What a model lists from, and what may not be listed."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from fastrec.data.columns import pick_columns
+from fastrec.core.feedback import Feedback
+from fastrec.core.source import remembered
+from fastrec.data.columns import as_frame, pick_columns
 from fastrec.data.ids import Ids
 from fastrec.data.interactions import Interactions
 from fastrec_kernels.ranking.scores import Filters, Panels, Signed, Votes, no_penalty
@@ -14,18 +17,35 @@ from fastrec_kernels.sparse.csr import Csr, empty_csr, sort_pairs
 
 
 class Catalog:
-    """The ``targets``, which are items or tags, and which of them each of the ``users`` has ``seen``."""
+    """The ``targets``, which are items or tags, and what the ``known`` entries of the ``users`` say about them."""
 
-    def __init__(self, users: Ids, targets: Ids, seen: Csr) -> None:
-        self.users, self.targets, self.seen = users, targets, seen
+    def __init__(self, users: Ids, targets: Ids, known: Csr, dislikes: bool = False) -> None:
+        self.users, self.targets, self.known, self.dislikes = users, targets, known, dislikes
 
     def __len__(self) -> int:
         return len(self.targets)
 
     @derived
+    def feedback(self) -> Feedback:
+        return Feedback(self.known.values, self.dislikes)
+
+    @derived
+    def seen(self) -> Csr:
+        return self.feedback.seen(self.known)
+
+    @derived
+    def likes(self) -> Csr:
+        return self.feedback.likes(self.known)
+
+    @derived
+    def counts(self) -> Array:
+        """How many entries each target has."""
+        return self.known.column_degrees
+
+    @derived
     def popularity(self) -> Array:
-        """How many users have each target."""
-        return self.seen.column_degrees
+        """How many users like each target."""
+        return self.counts if self.likes is self.known else self.likes.column_degrees
 
     # Scores that fall back on popularity.
 
@@ -34,7 +54,7 @@ class Catalog:
         return np.argsort(-self.popularity, kind="stable").astype(np.int32)
 
     @derived
-    def _counts(self) -> Array:
+    def _popularity_scores(self) -> Array:
         return self.popularity.astype(np.float32)
 
     @derived
@@ -43,7 +63,7 @@ class Catalog:
 
     def popular(self, rows: Array) -> Votes:
         """Each target's number of users, for every row."""
-        return Votes(empty_csr(len(rows), len(self)), self._by_popularity, self._counts)
+        return Votes(empty_csr(len(rows), len(self)), self._by_popularity, self._popularity_scores)
 
     def votes(self, scores: Array | Csr | Panels) -> Votes:
         """Scores that count where positive, followed by the popular targets at a score of 0."""
@@ -51,7 +71,7 @@ class Catalog:
 
     def signed(self, scores: Array | Csr | Panels) -> Signed:
         """Scores of either sign. Where nothing speaks for or against targets, the popular come first."""
-        return Signed(scores, self._counts)
+        return Signed(scores, self._popularity_scores)
 
     # Filters.
 
@@ -59,7 +79,7 @@ class Catalog:
     def _usual_penalty(self) -> Array:
         """A target that nobody has, and that is known by its attributes alone, is ranked only on request."""
         penalty = no_penalty(len(self))
-        penalty[np.flatnonzero(self.popularity == 0)] = -np.inf
+        penalty[np.flatnonzero(self.counts == 0)] = -np.inf
         return penalty
 
     def penalty(self, allowed: Any = None, excluded: Any = None) -> Array:
@@ -85,13 +105,13 @@ class Catalog:
         rows = np.where((users >= 0) & exclude_seen, users, np.int32(len(self.users)))
         return Filters(self.seen_or_nothing, rows, self._usual_penalty)
 
-    def without_pairs(self, filters: Filters, asked: Any, pairs: Any) -> Filters:
+    def without_pairs(self, filters: Filters, asked: Any, pairs: Any, names: Mapping[str, Any]) -> Filters:
         """Filters for the users ``asked``, by id, that also bar a table's pairs."""
         noun = self.targets.noun
         pairs = pairs.to_frame() if isinstance(pairs, Interactions) else pairs
         if not len(asked) or not len(pairs):
             return filters
-        columns = pick_columns(pairs, {"user": None, noun: None})
+        columns = pick_columns(pairs := as_frame(pairs), remembered(pairs, names, "user", noun))
         distinct, rows = Ids.encode(asked, "user")
         seen_rows = np.empty(len(distinct), np.int32)
         seen_rows[rows] = filters.rows

@@ -6,25 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastrec.data.columns import pick_columns
+from fastrec.core.source import remembered
+from fastrec.data.columns import as_frame, pick_columns
 from fastrec.data.ids import Ids
 from fastrec.data.ratings import as_ratings
-from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr
 
 
-def typical_like(values: Array) -> float:
-    """The rating that stands for a listed item: the typical one among those above the median."""
-    values = values[:: 1 + len(values) // 100_000]
-    above = values[values > np.median(values)]
-    return float(np.median(above)) if len(above) else float(values.max())
-
-
-def history_row(history: Any, items: Ids, liked: float) -> Csr:
+def history_row(history: Any, items: Ids, liked: float, names: Mapping[str, Any]) -> Csr:
     """One row of ratings. Unknown items are passed over, and those without a rating get ``liked``."""
     ratings: Any = None
-    if isinstance(history, pd.DataFrame):
-        columns = pick_columns(history, {"item": None, "rating": None}) if len(history) else {"item": []}
+    if hasattr(history, "columns"):
+        history = as_frame(history)
+        columns = pick_columns(history, remembered(history, names, "item", "rating")) if len(history) else {"item": []}
         history, ratings = columns["item"], columns.get("rating")
     elif isinstance(history, pd.Series) and history.index.name is None and history.index.dtype.kind == "i":
         raise TypeError("This Series could hold items or ratings; pass history with .tolist() or .to_dict()")

@@ -7,19 +7,23 @@ import numpy as np
 import pandas as pd
 
 from fastrec._checks import Count, checked
+from fastrec._messages import Message, Option
 from fastrec.core.baseline import Baseline
 from fastrec.core.catalog import Catalog
 from fastrec.core.estimator import is_fitted, lacking, refitting, serving, state_of, turn_of
-from fastrec.core.history import history_row, typical_like
+from fastrec.core.feedback import Feedback
+from fastrec.core.history import history_row
 from fastrec.core.ranking import Scorer, as_frame, one_list, rank
 from fastrec.core.recommender import Recommender
+from fastrec.core.source import Source
 from fastrec.core.state import fitted
+from fastrec.data.ids import Ids
 from fastrec.data.ratings import Ratings
 from fastrec.data.tags import Tags
 from fastrec_kernels.ranking.scores import Scores, only_themselves
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
-from fastrec_kernels.sparse.csr import Csr
+from fastrec_kernels.sparse.csr import Csr, take
 
 
 class Update(NamedTuple):
@@ -53,8 +57,11 @@ class Model(Recommender):
     150
     """
 
+    dislikes: bool = True
+
     ratings_: Csr = fitted("csr", "users", "items")
     is_implicit_: bool = fitted("bool")
+    source_: Source = fitted(Source, since=2)
     baseline_: Baseline = fitted(Baseline, since=2)  # None unless the model rates
 
     # Whether users, or items, that have attributes but no ratings get a place in the model.
@@ -92,24 +99,36 @@ class Model(Recommender):
 
     @derived
     def catalog_(self) -> Catalog:
-        return Catalog(self.user_ids_, self.item_ids_, self.ratings_)
+        return Catalog(self.user_ids_, self.item_ids_, self.ratings_, self.dislikes)
 
     def as_data(self, data: Any) -> Ratings:
         if isinstance(data, Tags):
             raise TypeError("Tags need a tag model, such as ATRecom; an item model takes Ratings")
+        if is_fitted(self):
+            return self.source_.read(data, self.is_implicit_)
         return data if isinstance(data, Ratings) else Ratings(data)
+
+    @property
+    def _column_names(self) -> dict[str, Any]:
+        return self.source_.columns
+
+    @property
+    def _ranks_by_likes(self) -> bool:
+        """Whether lists follow what users chose, so that ``_score_history`` should see nothing else."""
+        return not self.rates and type(self)._score_history.__module__.startswith("fastrec.")
 
     def _take_data(self, ratings: Ratings) -> None:
         self.user_ids_, self.item_ids_ = ratings.user_ids, ratings.item_ids
         self.ratings_, self.is_implicit_ = ratings.matrix, ratings.is_implicit
+        self.source_ = Source.of(ratings)
         vars(self).pop("catalog_", None)
 
     def _learn_baseline(self) -> None:
-        self.baseline_ = Baseline.fit(self.ratings_, self.catalog_.popularity) if self.rates else None  # type: ignore[assignment]
+        self.baseline_ = Baseline.fit(self.ratings_, self.catalog_.counts) if self.rates else None  # type: ignore[assignment]
 
     def _learn(self, ratings: Ratings) -> None:
         self._take_data(ratings)
-        if not (self.catalog_.popularity.all() and ratings.matrix.degrees.all()):
+        if not (self.catalog_.counts.all() and ratings.matrix.degrees.all()):
             ratings = ratings.select(np.ones(len(ratings), bool))
         ratings = ratings.with_unrated(self._keeps_unrated_users, self._keeps_unrated_items)
         if ratings.matrix is not self.ratings_:
@@ -118,10 +137,21 @@ class Model(Recommender):
         self._fit(ratings)
 
     def _migrate(self, version: int) -> None:
+        self.dislikes = Feedback(self.ratings_.values).lowest_like == -np.inf  # it was fitted with every value a like
+        self.source_ = Source(columns={}, duplicates="last")
         self._learn_baseline()
 
+    def _training_data(self) -> Ratings:
+        ratings = Ratings.from_matrix(self.ratings_, self.user_ids_, self.item_ids_)
+        ratings.is_implicit, ratings.duplicates = self.is_implicit_, self.source_.duplicates
+        ratings.column_names = self.source_.columns
+        return ratings
+
     def partial_fit(self, data: Any) -> Self:
-        """Take in new ratings, users and items. Calls from several threads take turns, and lose nothing."""
+        """Take in new ratings, users and items. Calls from several threads take turns, and lose nothing.
+
+        A pair that is known already gets its new value, or adds it if the data had ``duplicates="sum"``.
+        """
         if type(self)._resume is Model._resume:
             raise lacking(self, "take in new data without a full fit", "_resume")
         with turn_of(self):
@@ -130,11 +160,8 @@ class Model(Recommender):
             earlier = state_of(self)
             with refitting(self) as fresh:
                 new = earlier.as_data(data)
-                if new.is_implicit and earlier.rates:
-                    raise ValueError("The new data has no ratings, but this model was fitted on ratings")
                 new = new.select(np.ones(len(new), bool))
-                merged = Ratings.from_matrix(earlier.ratings_, earlier.user_ids_, earlier.item_ids_).updated(new)
-                merged.is_implicit = earlier.is_implicit_
+                merged = _merged(earlier._training_data(), new, earlier.rates)
                 fresh._take_data(merged)
                 fresh._learn_baseline()
                 users, items = merged.user_ids, merged.item_ids
@@ -151,10 +178,6 @@ class Model(Recommender):
         """
         with serving(self) as state:
             return predict_pairs(state, *paired(state.user_ids_.positions(users), state.item_ids_.positions(items)))
-
-    @derived
-    def _liked(self) -> float:
-        return typical_like(self.ratings_.values)
 
     @checked
     def recommend_for(
@@ -177,13 +200,15 @@ class Model(Recommender):
             raise TypeError(f"attributes must map names to values, not be a {type(attributes).__name__}")
         attributes = dict(attributes) if attributes is not None and len(attributes) else None
         with serving(self) as state:
-            row, catalog = history_row(history, state.item_ids_, state._liked), state.catalog_
-            row = row.with_ones() if state.is_implicit_ else row
+            catalog, feedback = state.catalog_, state.catalog_.feedback
+            row = history_row(history, state.item_ids_, feedback.typical_like, state._column_names)
+            evidence = feedback.newcomers_likes(row) if state._ranks_by_likes else row
+            evidence = evidence.with_ones() if state.is_implicit_ else evidence
             if attributes:
                 state._check_attributes(attributes)
-            has_evidence = len(row.indices) or attributes
-            scores = state._score_history(row, attributes) if has_evidence else catalog.popular(row.degrees)
-            seen = row if exclude_seen else row._replace(indptr=np.zeros(2, np.int64))
+            has_evidence = len(evidence.indices) or attributes
+            scores = state._score_history(evidence, attributes) if has_evidence else catalog.popular(row.degrees)
+            seen = feedback.newcomers_seen(row) if exclude_seen else row._replace(indptr=np.zeros(2, np.int64))
             return one_list(scores, state.item_ids_, n, seen, catalog.penalty(items, exclude))
 
     @checked
@@ -194,6 +219,21 @@ class Model(Recommender):
             filters = only_themselves(positions, state.catalog_.penalty())
             ranking = rank(Scorer(state._score_similar, len(ids), 64), positions, n, filters)
             return as_frame(ranking, ids, "similar", {"item": ids.take(positions)})
+
+
+def positions_of_pairs(ratings: Ratings, users: Ids, items: Ids) -> tuple[Array, Array]:
+    """Each pair's user and item among other ids, with -1 for an unknown one."""
+    rows = np.repeat(users.positions(ratings.user_ids), ratings.matrix.degrees)
+    return rows, take(items.positions(ratings.item_ids), ratings.matrix.indices)
+
+
+def _merged(old: Ratings, new: Ratings, needs_ratings: bool) -> Ratings:
+    if not new.has_rating_column and old.duplicates != "sum" and not (old.is_implicit and old.matrix.values.max() == 1):
+        places = old.matrix.places(*positions_of_pairs(new, old.user_ids, old.item_ids))
+        if needs_ratings or (old.matrix.values[places[places >= 0]] > 1).any():
+            cause = "The new data has no ratings, but this model was fitted on some. Give it ratings, or fit with "
+            raise ValueError(Message(cause, Option("duplicates", "sum"), " so that clicks add up"))
+    return old.updated(new)
 
 
 def paired(users: Array, items: Array) -> tuple[Array, Array]:

@@ -37,6 +37,10 @@ class Recommender(Estimator):
         """The table that this model takes, from whatever ``fit`` accepts."""
         raise NotImplementedError
 
+    @property
+    def _column_names(self) -> dict[str, Any]:
+        return {}
+
     def _learn(self, data: Any) -> None:
         raise NotImplementedError
 
@@ -114,7 +118,7 @@ class Recommender(Estimator):
                 positions = known.require(asked) if unknown == "raise" else known.positions(asked)
             filters = catalog.filters(positions, exclude_seen)
             if isinstance(exclude, Interactions | dict) or hasattr(exclude, "columns"):
-                filters, exclude = catalog.without_pairs(filters, asked, exclude), None
+                filters, exclude = catalog.without_pairs(filters, asked, exclude, state._column_names), None
             filters = filters._replace(penalty=catalog.penalty(items, exclude))
             if n_jobs == 1 or not len(positions):
                 ranking = rank_users(state, positions, n, filters)

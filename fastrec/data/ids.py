@@ -1,11 +1,11 @@
 """Users' own ids, and their positions. Everything past this module works on positions."""
 
-import functools
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse import integers
 from fastrec_kernels.sparse.csr import take
@@ -100,7 +100,7 @@ class Ids:
     def are_strings(self) -> bool:
         return len(self) > 0 and isinstance(self.values[0], str)
 
-    @functools.cached_property
+    @derived
     def index(self) -> pd.Index:
         return pd.Index(self.values.copy(), name=self.noun)
 
@@ -163,11 +163,11 @@ class Ids:
         places = np.minimum(self.values.searchsorted(ids), len(self) - 1)
         return np.where(self.values[places] == ids, places, -1).astype(np.int32)
 
-    @functools.cached_property
+    @derived
     def _dictionary(self) -> dict[Any, int]:
         return {value: position for position, value in enumerate(self.values.tolist())}
 
-    @functools.cached_property
+    @derived
     def _table(self) -> Array | None:
         low, high = int(self.values[0]), int(self.values[-1])
         if not _is_narrow(low, high, len(self)):

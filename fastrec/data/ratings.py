@@ -19,6 +19,7 @@ from fastrec.data.interactions import MAX_ROWS, Interactions, require_mask
 from fastrec.data.rows import Missing, Row, complete_rows
 from fastrec.data.timeline import Timeline
 from fastrec.data.times import times_of
+from fastrec_kernels.runtime.forks import imported
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr, sort_pairs, take, writable
 from fastrec_kernels.sparse.events import inserted, latest_of_pairs
@@ -309,9 +310,9 @@ def is_sparse(data: Any) -> bool:
 
 
 def to_scipy(matrix: Csr) -> "scipy.sparse.csr_matrix":
-    import scipy.sparse
-
-    return scipy.sparse.csr_matrix((matrix.values, matrix.indices, matrix.indptr), (matrix.n_rows, matrix.n_columns))
+    return imported("scipy.sparse").csr_matrix(
+        (matrix.values, matrix.indices, matrix.indptr), (matrix.n_rows, matrix.n_columns)
+    )
 
 
 def as_ratings(column: pd.Series, rows: Any = None) -> Array:

@@ -12,7 +12,6 @@ from fastrec.data.interactions import MAX_ROWS
 from fastrec.data.ratings import Ratings
 from fastrec.data.tags import Tags
 from fastrec_kernels.runtime.jit import Array
-from fastrec_kernels.runtime.simd import pad_rows
 from fastrec_kernels.runtime.threads import spread
 from fastrec_kernels.sparse.csr import Csr, offsets, transpose
 from fastrec_kernels.sparse.products import pair_dots
@@ -84,7 +83,7 @@ def _rate(rng: np.random.Generator, tastes: _Tastes, matrix: Csr) -> Array:
     fame = np.log1p(matrix.column_degrees)
     quality = rng.normal(0, 0.42, n_items) + 0.08 * (fame - np.average(fame, weights=np.expm1(fame)))
     items = np.c_[tastes.items, np.ones(n_items), quality]
-    values = pair_dots(pad_rows(users), pad_rows(items), matrix.row_of_entries, matrix.indices)
+    values = pair_dots(users, items, matrix.row_of_entries, matrix.indices)
     values += 0.78 * rng.standard_normal(len(values), np.float32)
     return np.clip(np.rint(values, out=values), 1, 5, out=values)
 

@@ -1,17 +1,17 @@
 """Several models on the same splits."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
 
-from fastrec._checks import Jobs, Seed, checked
+from fastrec._checks import Jobs, Seed, checked, unknown_name
 from fastrec._cluster import run_jobs
 from fastrec.core.parameters import check_params
 from fastrec.core.recommender import Recommender
 from fastrec.evaluation.metrics import evaluate
-from fastrec.split import fold_labels, partition, random
+from fastrec.split import by_time, fold_labels, last_basket, leave_last, partition, random
 from fastrec_kernels.runtime.jit import timed
 
 
@@ -46,17 +46,39 @@ def named_models(models: Any) -> dict[str, Recommender]:
     return dict(models)
 
 
-def _pairs(model: Recommender, data: Any, splits: Any, random_state: int | None) -> Any:
+NAMED_SPLITS = {
+    "time": (by_time, "the last fifth of the events held out"),
+    "last": (leave_last, "each user's last event held out"),
+    "last-basket": (last_basket, "each user's last basket held out"),
+}
+
+
+def describe_splits(data: Any, splits: Any) -> str:
+    if isinstance(splits, str):
+        return NAMED_SPLITS[splits][1]
+    if not isinstance(splits, numbers.Number):
+        return "the given test data"
+    text = "a random fifth held out" if splits == 1 else f"{splits} random folds"
+    return text if data.timeline is None else f"{text}, so training sees what came after the test"
+
+
+def make_splits(
+    data: Any, splits: Any, random_state: int | None, read: Callable[[Any], Any] = lambda part: part
+) -> Any:
+    """A sequence of ``(train, test)``."""
+    if isinstance(splits, numbers.Number | str) and data is None:
+        raise ValueError("Pass data to split, or splits=[(train, test), ...]")
+    if isinstance(splits, str):
+        if splits not in NAMED_SPLITS:
+            raise unknown_name("split", splits, NAMED_SPLITS)
+        return [NAMED_SPLITS[splits][0](data)]  # type: ignore[operator]
     if isinstance(splits, numbers.Number):
-        if data is None:
-            raise ValueError("Pass data to make folds from, or splits=[(train, test), ...]")
-        data = model.as_data(data)
         return [random(data, random_state=random_state)] if splits == 1 else _Folds(data, splits, random_state)  # type: ignore[arg-type]
     pairs = list(splits)
     pairs = [tuple(pairs)] if len(pairs) == 2 and not isinstance(pairs[0], tuple | list) else pairs
     if not pairs or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
-        raise ValueError("splits must be a number of folds, or (train, test) pairs")
-    return [(model.as_data(train), model.as_data(test)) for train, test in pairs]
+        raise ValueError("splits must be a number of folds, a name, or (train, test) pairs")
+    return [(read(train), read(test)) for train, test in pairs]
 
 
 def _fit_and_evaluate(
@@ -78,8 +100,9 @@ def compare(
 ) -> pd.DataFrame:
     """Fit and evaluate copies of the models, a list or a dict by name, as a frame with a row a model and fold.
 
-    ``splits`` is a number of folds (1 holds out a random fifth), or ``(train, test)`` pairs. Other keywords
-    go to ``evaluate``. ``fit_seconds`` and ``predict_seconds``, the time of ``evaluate``, leave out
+    ``splits`` is a number of folds (1 holds out a random fifth), ``"time"``, ``"last"``, ``"last-basket"``, or
+    ``(train, test)`` pairs; the frame's ``attrs["split"]`` says which in words. Other keywords go
+    to ``evaluate``. ``fit_seconds`` and ``predict_seconds``, the time of ``evaluate``, leave out
     compilation. ``n_jobs`` is joblib's, so the work runs on whatever backend is active.
 
     >>> import fastrec as fr
@@ -87,9 +110,13 @@ def compare(
     ['Bias()', 'Bias()', 'Popular()', 'Popular()']
     """
     named = named_models(models)
-    pairs = _pairs(next(iter(named.values())), data, splits, random_state)
+    reader = next(iter(named.values())).clone()
+    data = None if data is None else reader.as_data(data)
+    pairs = make_splits(data, splits, random_state, reader.as_data)
     tasks = [(fold, name) for fold in range(len(pairs)) for name in named]
     frames = run_jobs(_fit_and_evaluate, (pairs, named, options), tasks, n_jobs, "Comparing")
     table = pd.concat([frame for first in range(len(named)) for frame in frames[first :: len(named)]])
     columns = dict.fromkeys([*max(frames, key=lambda frame: frame.shape[1]).columns, *table.columns])
-    return table[list(columns)].reset_index(drop=True)
+    table = table[list(columns)].reset_index(drop=True)
+    table.attrs["split"] = describe_splits(data, splits)
+    return table

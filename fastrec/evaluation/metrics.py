@@ -1,7 +1,8 @@
-"""How well a fitted model does on held-out data."""
+"""How well a fitted model, or any tool's lists, do on held-out data."""
 
+import contextlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,19 +10,18 @@ import pandas as pd
 from fastrec._checks import Count, check, unknown_name
 from fastrec._messages import Message, Option
 from fastrec.core.estimator import serving
-from fastrec.core.model import Model, predict_pairs
-from fastrec.core.recommender import Recommender, rank_users
-from fastrec.core.tag_model import TagModel, rank_posts
-from fastrec.data.ids import Ids
+from fastrec.core.model import positions_of_pairs, predict_pairs
+from fastrec.core.recommender import Recommender
 from fastrec.data.ratings import Ratings
 from fastrec.data.tags import Tags
+from fastrec.evaluation.lists import Lists, for_posts, for_users, from_frame
 from fastrec_kernels.ranking.metrics import tally_hits
-from fastrec_kernels.ranking.scores import Ranking
 from fastrec_kernels.runtime.jit import Array
-from fastrec_kernels.sparse.csr import Csr, take
 
 ERRORS = ("rmse", "mae")
-RANKING = ("precision", "recall", "ndcg", "map", "coverage")
+USUAL_RANKING = ("precision", "recall", "ndcg", "map", "coverage")
+RANKING = (*USUAL_RANKING, "hit_rate", "mrr", "novelty")
+_NEED_TRAINING = ("coverage", "novelty")
 
 
 def check_metrics(metrics: str | Sequence[str]) -> list[str]:
@@ -32,152 +32,130 @@ def check_metrics(metrics: str | Sequence[str]) -> list[str]:
     return names
 
 
-class _Lists(NamedTuple):
-    """Ranked lists, each with its row of ``relevant`` and its test user."""
-
-    ranking: Ranking
-    relevant: Csr
-    rows: Array
-    users: Array
-
-
 def _mean_by(users: Array, values: Array, n_users: int) -> Array:
     counts = np.bincount(users, minlength=n_users)
     return np.bincount(users, values, n_users) / np.where(counts, counts, np.nan)
 
 
-def _rating_errors(model: Model, test: Ratings, per_user: bool) -> dict[str, Any]:
+def _rating_errors(state: Any, test: Ratings, per_user: bool) -> dict[str, Any]:
     matrix = test.matrix
-    users = np.repeat(model.user_ids_.positions(test.user_ids), matrix.degrees)
-    errors = predict_pairs(model, users, take(model.item_ids_.positions(test.item_ids), matrix.indices)) - matrix.values
+    errors = predict_pairs(state, *positions_of_pairs(test, state.user_ids_, state.item_ids_)) - matrix.values
     if not per_user:
         return {"rmse": np.sqrt(np.square(errors).mean()), "mae": np.abs(errors).mean()}
     squares, sizes = (_mean_by(matrix.row_of_entries, values, test.n_users) for values in (errors**2, np.abs(errors)))
     return {"rmse": np.sqrt(squares), "mae": sizes}
 
 
-def _among(targets: Ids, matrix: Csr, columns: Ids) -> Csr:
-    """With its columns as positions among the model's targets, and -1 for one that the model does not know."""
-    return matrix._replace(indices=take(targets.positions(columns), matrix.indices), n_columns=len(targets))
+def _novelty(lists: Lists, columns: Array) -> Array:
+    """Each list's mean of -log₂ (the share of training users who have the item), and 0 for an empty one."""
+    catalog = lists.catalog
+    surprise = np.append(-np.log2(np.maximum(catalog.popularity, 1) / len(catalog.users)), 0)
+    return surprise[columns].sum(axis=1) / np.maximum((columns >= 0).sum(axis=1), 1)
 
 
-def _relevant(model: Recommender, test: Any, threshold: float | None, exclude_seen: bool) -> Csr:
-    """For each test user, the targets that a list should hold."""
-    catalog = model.catalog_
-    if not isinstance(test, Tags):
-        matrix = test.matrix if threshold is None else test.matrix.keep(test.matrix.values >= np.float32(threshold))
-        return _among(catalog.targets, matrix, test.item_ids)
-    if threshold is not None:
-        raise ValueError(Message(Option("relevant"), " is a rating, and tags have none"))
-    used = _among(catalog.targets, test.user_tag_counts(), test.tag_ids)
-    users = catalog.users.positions(test.user_ids)[used.row_of_entries]
-    return used.keep(catalog.seen.places(users, used.indices) < 0) if exclude_seen else used
+def _coverage(lists: Lists, columns: Array) -> float:
+    is_listed, is_known = np.zeros(len(lists.catalog) + 1, bool), lists.catalog.counts > 0
+    is_listed[columns] = True
+    return is_listed[:-1][is_known].mean()
 
 
-def _rank_test_users(model: Recommender, test: Any, n: int, relevant: float | None, exclude_seen: bool) -> _Lists:
-    wanted = _relevant(model, test, relevant, exclude_seen)
-    rows = np.flatnonzero(wanted.degrees)
-    if not len(rows):
-        raise ValueError(
-            Message(
-                "Nothing in the test data is relevant", *(() if relevant is None else ("; lower ", Option("relevant")))
-            )
-        )
-    positions = model.user_ids_.positions(test.user_ids)[rows]
-    return _Lists(rank_users(model, positions, n, model.catalog_.filters(positions, exclude_seen)), wanted, rows, rows)
-
-
-def _rank_test_posts(model: Recommender, test: Any, n: int) -> _Lists:
-    if not isinstance(model, TagModel):
-        raise ValueError("per_post is for tag models")
-    owners = test.matrix.row_of_entries
-    users, items = (
-        model.user_ids_.positions(test.user_ids)[owners],
-        model.item_ids_.positions(test.item_ids)[test.matrix.indices],
-    )
-    given = _among(model.tag_ids_, test.post_tags, test.tag_ids)
-    return _Lists(rank_posts(model, users, items, n), given, np.arange(len(owners)), owners)
-
-
-def _ranking_metrics(model: Recommender, lists: _Lists, n: int, n_users: int | None) -> dict[str, Any]:
+def _ranking_metrics(lists: Lists, n: int, names: list[str], n_users: int | None) -> dict[str, Any]:
     """Means over all lists or, given the number of test users, over each user's."""
-    counts = lists.relevant.degrees[lists.rows]
+    counts, columns = lists.relevant.degrees[lists.rows], np.ascontiguousarray(lists.columns[:, :n])
     possible = np.minimum(counts, min(n, counts.max()))
-    discounts = 1 / np.log2(np.arange(max(possible.max(), lists.ranking.columns.shape[1])) + 2)
-    hits, gain, precisions = tally_hits(lists.ranking.columns, lists.rows, lists.relevant, discounts)
-    metrics = {
-        "precision": hits / n,
-        "recall": hits / counts,
-        "ndcg": gain / discounts.cumsum()[possible - 1],
-        "map": precisions / possible,
+    discounts = 1 / np.log2(np.arange(max(possible.max(), columns.shape[1])) + 2)
+    hits, gain, precisions, reciprocal_ranks = tally_hits(columns, lists.rows, lists.relevant, discounts)
+    formulas = {
+        "precision": lambda: hits / n,
+        "recall": lambda: hits / counts,
+        "ndcg": lambda: gain / discounts.cumsum()[possible - 1],
+        "map": lambda: precisions / possible,
+        "hit_rate": lambda: np.minimum(hits, 1),
+        "mrr": lambda: reciprocal_ranks,
+        "novelty": lambda: _novelty(lists, columns),
     }
     if n_users:
-        return {name: _mean_by(lists.users, values, n_users) for name, values in metrics.items()}
-    is_listed = np.zeros(len(model.catalog_) + 1, bool)
-    is_listed[lists.ranking.columns] = True
-    coverage = np.count_nonzero(is_listed[:-1]) / np.count_nonzero(model.catalog_.popularity)
-    return {**{name: values.mean() for name, values in metrics.items()}, "coverage": coverage}
+        return {name: _mean_by(lists.users, formulas[name](), n_users) for name in names if name != "coverage"}
+    return {name: _coverage(lists, columns) if name == "coverage" else formulas[name]().mean() for name in names}
+
+
+def _lengths(n: Any) -> dict[str, int]:
+    """Each length, by what it adds to a metric's name."""
+    lengths = {f"@{length}": length for length in n} if pd.api.types.is_list_like(n) and len(n) else {"": n}
+    for length in lengths.values():
+        check("n", length, Count)
+    return {suffix: int(length) for suffix, length in lengths.items()}
+
+
+def _names(metrics: Any, state: Any, test: Any, has_training: bool, per_user: bool) -> list[str]:
+    rates = state is not None and state.rates
+    can_rate = rates and not test.is_implicit
+    if metrics is None:
+        return [
+            *ERRORS[: 2 * can_rate],
+            *(name for name in USUAL_RANKING if has_training or name not in _NEED_TRAINING),
+        ]
+    names = check_metrics(metrics)
+    if set(names) & set(ERRORS) and not can_rate:
+        lacks = "the test data has no ratings" if rates else f"{state or 'a frame of lists'} does not predict ratings"
+        raise ValueError(f"There is no rmse or mae, because {lacks}")
+    if set(names) & set(_NEED_TRAINING) and not has_training:
+        raise ValueError(Message("coverage and novelty need the training data; pass ", Option("train")))
+    if per_user and "coverage" in names:
+        raise ValueError("coverage belongs to all lists together, so there is none for each user")
+    return names
 
 
 def evaluate(
     model: Any,
     test: Any,
     *,
-    n: int = 10,
+    n: int | Sequence[int] = 10,
     relevant: float | None = None,
     metrics: str | Sequence[str] | None = None,
     exclude_seen: bool = True,
     per_post: bool = False,
     per_user: bool = False,
+    train: Any = None,
 ) -> Any:
     """``rmse`` and ``mae`` where the model rates, and ``precision``, ``recall``, ``ndcg``, ``map`` and ``coverage``.
 
-    The model ranks all training items that a user has not seen. A test rating of at least ``relevant``
-    (by default, any) is relevant. Ranking metrics at ``n`` average over the users with a relevant item.
-    ``metrics`` computes only those named. ``per_user`` gives a frame with a row for each test user.
+    ``metrics`` computes only those named, and may also name ``hit_rate``, ``mrr`` and ``novelty``. Ranking
+    metrics average over the users with a relevant item: a test rating of at least ``relevant``, or by default
+    any but a dislike. What a user has in training is neither listed nor relevant, unless ``exclude_seen=False``.
+    Several lengths ``n`` give names such as ``ndcg@5``. ``per_user`` gives a frame with a row for each test user.
 
-    For a tag model, the relevant tags are those new to the user, or all with ``exclude_seen=False``.
-    ``per_post`` scores a list for each test post instead, given its user and item.
+    ``model`` may be any tool's lists, as a frame ``user, item[, rank or score]``. Pass their training data as
+    ``train`` to judge them exactly as a model is judged. For a tag model, ``per_post`` scores a list for each
+    test post, given its user and item.
 
     >>> import fastrec as fr
     >>> train, test = fr.split.random(fr.datasets.synthetic())
     >>> list(evaluate(fr.Popular().fit(train), test, n=5))
     ['precision', 'recall', 'ndcg', 'map', 'coverage']
     """
-    check("n", n, Count)
+    lengths, is_model = _lengths(n), isinstance(model, Recommender)
     check("relevant", relevant, float | None)
-    if not isinstance(model, Recommender):
-        raise TypeError(f"evaluate takes a fitted model first, not a {type(model).__name__}")
-    with serving(model) as state:
-        return _evaluate(state, test, n, relevant, metrics, exclude_seen, per_post, per_user)
-
-
-def _evaluate(
-    model: Recommender,
-    test: Any,
-    n: int,
-    relevant: float | None,
-    metrics: Any,
-    exclude_seen: bool,
-    per_post: bool,
-    per_user: bool,
-) -> Any:
-    test = model.as_data(test)
-    can_rate = model.rates and not test.is_implicit
-    names = [*(ERRORS if can_rate else ()), *RANKING] if metrics is None else check_metrics(metrics)
-    results: dict[str, Any] = {}
-    if set(names) & set(ERRORS):
-        if not can_rate:
-            lacks = "the test data has no ratings" if model.rates else f"{model!r} does not predict ratings"
-            raise ValueError(f"There is no rmse or mae, because {lacks}")
-        results |= _rating_errors(model, test, per_user)  # type: ignore[arg-type]
-    if set(names) & set(RANKING):
-        lists = (
-            _rank_test_posts(model, test, n) if per_post else _rank_test_users(model, test, n, relevant, exclude_seen)
-        )
-        results |= _ranking_metrics(model, lists, n, test.n_users if per_user else None)
-    if not per_user:
-        return {name: float(results[name]) for name in names}
-    if metrics is not None and "coverage" in names:
-        raise ValueError("coverage belongs to all lists together, so there is none for each user")
-    return pd.DataFrame({"user": test.users, **{name: results[name] for name in names if name in results}})
+    if not (is_model or isinstance(model, dict) or hasattr(model, "columns")):
+        raise TypeError(f"evaluate takes a fitted model or a frame of lists first, not a {type(model).__name__}")
+    if is_model and train is not None:
+        raise ValueError("train is for a frame of lists; a model knows its own training data")
+    with serving(model) if is_model else contextlib.nullcontext() as state:
+        read = state.as_data if state else lambda data: data if isinstance(data, Tags | Ratings) else Ratings(data)
+        test, train, longest = read(test), None if train is None else read(train), max(lengths.values())
+        names = _names(metrics, state, test, is_model or train is not None, per_user)
+        found = _rating_errors(state, test, per_user) if set(names) & set(ERRORS) else {}
+        if ranking_names := [name for name in names if name in RANKING]:
+            if per_post:
+                lists = for_posts(state, test, longest)
+            elif state:
+                lists = for_users(state, test, longest, relevant, exclude_seen)
+            else:
+                lists = from_frame(model, test, train, longest, relevant, exclude_seen)
+            for suffix, length in lengths.items():
+                at_length = _ranking_metrics(lists, length, ranking_names, test.n_users if per_user else None)
+                found |= {name + suffix: values for name, values in at_length.items()}
+    keys = [key for name in names for key in found if key.partition("@")[0] == name]
+    if per_user:
+        return pd.DataFrame({"user": test.users, **{key: found[key] for key in keys}})
+    return {key: float(found[key]) for key in keys}

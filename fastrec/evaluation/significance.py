@@ -51,7 +51,7 @@ def significance(
     >>> bool(significance(results, "popular")["low"].item() > 0)
     True
     """
-    check_metrics(metric)
+    check_metrics(metric.partition("@")[0])
     if not isinstance(results, pd.DataFrame) or not {"model", "user", metric} <= set(results):
         raise ValueError(f"Pass the frame of compare(..., per_user=True), with a column {metric!r}")
     scores = results.groupby(["user", "model"], sort=False)[metric].mean().unstack()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from fastrec._checks import checked
+from fastrec._checks import Count, check, checked
 from fastrec.core.recommender import Recommender
 from fastrec.evaluation.compare import compare
 from fastrec.evaluation.metrics import ERRORS, check_metrics
@@ -50,15 +50,18 @@ def tune(
     >>> tune(fr.LFM(), {"n_epochs": [1, 20]}, fr.datasets.synthetic()).best_params
     {'n_epochs': 20}
     """
-    data = None if data is None else model.as_data(data)
+    data = None if data is None else model.clone().as_data(data)
     metric = metric or ("rmse" if model.rates and not (data is not None and data.is_implicit) else "ndcg")
     candidates = _candidates(grid)
     models = {number: model.clone(**params) for number, params in enumerate(candidates)}
-    folds = compare(models, data, splits, metrics=check_metrics(metric), **options).groupby("model")
+    check("n", options.get("n", 1), Count)
+    compared = compare(models, data, splits, metrics=check_metrics(metric), **options)
+    folds = compared.groupby("model")
     results = pd.DataFrame(candidates, dtype=object).infer_objects()
     results[metric], results["std"] = folds[metric].mean(), folds[metric].std()
     results["fit_seconds"] = folds["fit_seconds"].mean()
     results = results.sort_values(metric, ascending=metric in ERRORS, kind="stable")
+    results.attrs = compared.attrs
     best = models[results.index[0]]
     best_model = best if data is None else best.fit(data)
     return Tuning(

@@ -3,7 +3,6 @@
 import codecs
 import contextlib
 import csv
-import functools
 import io
 import itertools
 import re
@@ -19,6 +18,7 @@ from fastrec._files import PathLike
 from fastrec._messages import Message, Option, message_of
 from fastrec._runtime import require_memory
 from fastrec.data.rows import Missing, Row
+from fastrec_kernels.runtime.forks import derived
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _BLOCK_BYTES = 1 << 20
@@ -53,7 +53,7 @@ class Source:
     options: FileOptions
     line_of: Callable[[int], int] | None = None
 
-    @functools.cached_property
+    @derived
     def format(self) -> str:
         endings = [ending.lower() for ending in self.path.suffixes if ending.lower() not in _CODECS] or [""]
         if self.path.is_dir() or endings[-1] in (".parquet", ".pq"):
@@ -64,7 +64,7 @@ class Source:
             return "json"
         return "arff" if ".arff" in endings else "text"
 
-    @functools.cached_property
+    @derived
     def _utf8(self) -> Any:
         """The file itself if it is plain UTF-8, which is then never in memory whole; otherwise its text."""
         path, codec, encoding = self.path, _CODECS.get(self.path.suffix.lower()), self.options.encoding
@@ -90,7 +90,7 @@ class Source:
         with io.TextIOWrapper(self.open(), "utf-8-sig", newline="") as text:
             yield from text
 
-    @functools.cached_property
+    @derived
     def sample(self) -> list[str]:
         lines = list(itertools.islice(self.lines(), _SAMPLE_LINES))
         if any("\0" in line for line in lines):
@@ -103,7 +103,7 @@ class Source:
     def first_line(self) -> str:
         return next(filter(None, map(str.strip, self.sample)))
 
-    @functools.cached_property
+    @derived
     def has_quotes(self) -> bool:
         with self.open() as stream:
             return any(b'"' in block for block in iter(lambda: stream.read(_BLOCK_BYTES), b""))

@@ -33,7 +33,7 @@ class LinkCommunities:
 
     threshold: float
     density: float
-    curve: pd.DataFrame = field(repr=False)
+    _levels: pd.DataFrame = field(repr=False)
     _ratings: Ratings = field(repr=False)
     _tree: dendrogram.Dendrogram = field(repr=False)
     n_communities: int
@@ -41,25 +41,31 @@ class LinkCommunities:
     def __len__(self) -> int:
         return self.n_communities
 
+    @property
+    def curve(self) -> pd.DataFrame:
+        return self._levels.copy()
+
     @derived
     def labels(self) -> Array:
-        return dendrogram.cut(self._tree, len(self._ratings) - self.n_communities)
+        labels = dendrogram.cut(self._tree, len(self._ratings) - self.n_communities)
+        labels.flags.writeable = False
+        return labels
 
     def cut(self, threshold: float) -> "LinkCommunities":
         """The communities at another similarity, without refitting."""
         if not isinstance(threshold, numbers.Real) or not 0 <= float(threshold) <= 1:
             raise ValueError(f"threshold must be a similarity from 0 to 1, not {threshold!r}")
-        level = int((self.curve["threshold"] >= float(threshold)).sum()) - 1
-        density, count = (0.0, len(self._ratings)) if level < 0 else self.curve.iloc[level, 1:]
+        level = int((self._levels["threshold"] >= float(threshold)).sum()) - 1
+        density, count = (0.0, len(self._ratings)) if level < 0 else self._levels.iloc[level, 1:]
         return replace(self, threshold=float(threshold), density=float(density), n_communities=int(count))
 
     @derived
     def members(self) -> tuple[Csr, Csr]:
         """Communities by user positions, and by item positions, holding counts of edges."""
-        matrix = self._ratings.matrix
+        matrix, labels = self._ratings.matrix, self.labels.copy()
         return (
-            count_pairs(self.labels, matrix.row_of_entries, len(self), matrix.n_rows),
-            count_pairs(self.labels, matrix.indices, len(self), matrix.n_columns),
+            count_pairs(labels, matrix.row_of_entries, len(self), matrix.n_rows),
+            count_pairs(labels, matrix.indices, len(self), matrix.n_columns),
         )
 
     def _row(self, side: int, community: int) -> Array:
@@ -105,7 +111,7 @@ class LinkCommunities:
 
     def plot(self, path: PathLike) -> None:
         """Draw the density curve, with this cut marked, to a .png, .svg or .pdf file."""
-        from fastrec import plots
+        import fastrec.plots as plots
 
         with plots.panels(path, size=(6, 3.6)) as (axes,):
             axes.step(self.curve["threshold"], self.curve["density"], where="post")

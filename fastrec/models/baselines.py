@@ -12,7 +12,7 @@ from fastrec_kernels.sparse.products import pack_panels
 
 
 class Popular(Model):
-    """Ranks items by how many users have them, whatever the ratings. Time and memory are O(ratings).
+    """Ranks items by how many users have them, with any rating but a dislike. Time and memory are O(ratings).
 
     >>> import fastrec as fr
     >>> fr.Popular().fit({"user": [1, 2, 2], "item": ["tea", "tea", "jam"]}).recommend(1)["item"].tolist()

@@ -9,6 +9,7 @@ from fastrec.data.ratings import Ratings
 _EASE_IS_CHEAP_UP_TO = 5000  # items: a second to fit, and a file of 100 MB
 
 _PLAIN_SGD = {
+    "dislikes": False,
     "n_factors": 45,
     "n_epochs": 100,
     "learning_rate": 0.002,
@@ -19,7 +20,14 @@ _PLAIN_SGD = {
     "init": "uniform",
 }
 
-_PLAIN_CF = {"n_neighbors": None, "center": "none", "shrinkage": 0.0, "vote": "rating", "adaptive": False}
+_PLAIN_CF = {
+    "n_neighbors": None,
+    "center": "none",
+    "shrinkage": 0.0,
+    "vote": "rating",
+    "adaptive": False,
+    "dislikes": False,
+}
 _PEARSON_CF = {**_PLAIN_CF, "n_neighbors": 40, "similarity": "pearson", "neighbors": "fixed", "center": "mean"}
 _STRICT_CLUSTERS = {"min_cluster_size": 1, "outsider_weight": 0.0}
 _CLUC_CF = {

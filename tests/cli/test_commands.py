@@ -7,6 +7,7 @@ import pytest
 
 import fastrec as fr
 from fastrec.cli import main
+from tests.processes import python
 
 
 @pytest.fixture
@@ -124,3 +125,47 @@ def test_a_file_that_ends_early_is_not_taken_for_ctrl_c(run, monkeypatch):
 def test_fit_takes_factors_for_a_large_catalogue(run):
     fr.write_table(pd.DataFrame({"user": [*range(60)] * 100, "item": range(6000)}), "shop.csv")
     assert "ALS" in run("fit shop.csv -o shop.fastrec")
+
+
+def test_splits_by_time_and_test_files(run, planted):
+    train, test = fr.split.by_time(planted[0])
+    fr.write_table(train.to_frame(), "early.csv")
+    fr.write_table(test.to_frame(), "late.csv")
+    model = fr.ItemKNN().fit(train)
+    model.save("early.fastrec")
+    fr.write_table(model.recommend(test.users), "lists.csv")
+    expected = f"{fr.evaluate(model, test)['ndcg']:.4f}"
+    for line in (
+        "compare ratings.csv -m itemknn --split time",
+        "compare early.csv -m itemknn --test late.csv",
+        "tune ratings.csv -m itemknn -g n_neighbors=200 --split time",
+        "tune early.csv -m itemknn -g n_neighbors=200 --test late.csv",
+        "evaluate ratings.csv -m itemknn --split time",
+        "evaluate early.fastrec --test late.csv",
+        "evaluate early.csv late.csv --lists lists.csv",
+    ):
+        assert expected in (printed := run(line)) and "random" not in printed, line
+    assert "mrr@5" in run("evaluate early.fastrec late.csv -n 5 -n 10 --metric mrr --include-seen")
+    assert "a random fifth" in (printed := run("compare ratings.csv -m popular")) and "--split time" in printed
+    assert "give one" in run("compare ratings.csv --split time --folds 3", fails=True)
+    assert "also an input" in run("compare early.csv --test late.csv -o late.csv", fails=True)
+
+
+def test_a_test_file_whose_string_ids_look_like_numbers(run):
+    Path("train.csv").write_text("user,item\n1,10\n1,A\n2,10\nx,7\n2,7\n3,A\n")
+    Path("test.csv").write_text("user,item\n1,7\n")
+    assert "1.0000" in run("evaluate train.csv test.csv -m popular --metric mrr")
+
+
+def test_ids_that_a_pipe_cannot_encode(tmp_path):
+    fr.Popular().fit({"user": [1, 2], "item": ["茶", "jam"]}).save(tmp_path / "model")
+    program = (
+        f"import sys; sys.argv[1:] = ['recommend', {str(tmp_path / 'model')!r}]; from fastrec.cli import run; run()"
+    )
+    assert r"\u8336" in python(program, PYTHONIOENCODING="cp1252").stdout
+
+
+def test_a_raw_order_export_in_one_command(run, real):
+    options = "--item-column StockCode --rating-column none --missing drop --split time -m popular -m itemknn"
+    printed = run(f"compare {real('online-retail/online-retail.csv.gz')} {options}")
+    assert "4,372 users" in printed and "last fifth of the events" in printed and "itemknn" in printed

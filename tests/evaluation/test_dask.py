@@ -3,6 +3,7 @@
 import os
 import signal
 
+import distributed
 import joblib
 import pytest
 from distributed import Client, LocalCluster
@@ -66,3 +67,12 @@ def test_the_command_line(client, capsys):
     assert main(command) == main([*command, "--scheduler", client.scheduler.address]) == 0
     local, remote = (line.split()[1] for line in capsys.readouterr().out.splitlines() if "lfm" in line)
     assert local == remote
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean", lambda pairs: pairs.overlap / pairs.other_degree])
+def test_nearest_neighbors(client, metric):
+    ratings = fr.datasets.synthetic((1500, 200, 30_000))
+    local = fr.nearest_neighbors(ratings, 5, metric)
+    with joblib.parallel_config("dask"), distributed.get_task_stream(client) as tasks:
+        remote = fr.nearest_neighbors(ratings, 5, metric, n_jobs=-1)
+    assert (local != remote).nnz == 0 and remote.nnz == 7500 and tasks.data

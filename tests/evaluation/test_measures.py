@@ -15,6 +15,7 @@ def test_metrics_match_their_definitions(n, relevant, planted):
     model, wanted = fr.LFM().fit(planted[0]), test[test["rating"] >= (relevant or 0)].groupby("user")["item"].agg(set)
     lists = model.recommend(wanted.index, n)
     each = pd.DataFrame({u: dense.list_metrics(items, wanted[u], n) for u, items in lists.groupby("user")["item"]}).T
+    each = each.drop(columns=["hit_rate", "mrr"])
     errors = model.predict(test["user"], test["item"]) - test["rating"]
     expected = {
         "rmse": (errors**2).mean() ** 0.5,

@@ -59,7 +59,6 @@ def test_the_budgets_are_exact():
         ([], {"min_count": 1}, "no baskets"),
         (["tea", "jam"], {"min_count": 1}, "not itself a string"),
         ([[1, "1"]], {"min_count": 1}, "all integers or all strings"),
-        ([[1, None]], {"min_count": 1}, "missing"),
         (pd.DataFrame({"basket": [5], "item": ["tea"]}), {"min_count": 1}, "not one-hot"),
     ],
 )

@@ -163,11 +163,16 @@ def test_predictions(item_model, planted):
         item_model.predict([1, 2], [1, 2, 3])
 
 
+def ranks_by_rating(model):
+    """The others take a low rating in a history for a dislike, which training does not."""
+    return not model.dislikes or (model.rates and not hasattr(model, "rank_by"))
+
+
 def test_a_known_history_gives_nearly_the_same_list(item_model, planted):
     frame, shared = planted[0].to_frame(), []
     for user in range(1, 16):
         history = frame[frame["user"] == user].set_index("item")["rating"].to_dict()
-        found = item_model.recommend_for({**history, -7: 5})
+        found = item_model.recommend_for({**history, -7: 5} if ranks_by_rating(item_model) else [*history, -7])
         assert list(found) == ["item", "score", "rank"] and not found["item"].isin(history).any()
         shared.append(found["item"].isin(item_model.recommend(user)["item"]).mean())
     is_default = item_model.get_params() == type(item_model)().get_params()

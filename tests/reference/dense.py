@@ -149,6 +149,8 @@ def list_metrics(ranked, relevant, n):
     return {
         "precision": sum(hits) / n,
         "recall": sum(hits) / len(relevant),
+        "hit_rate": float(any(hits)),
+        "mrr": 1 / (hits.index(True) + 1) if any(hits) else 0,
         "ndcg": sum(hit / np.log2(place + 2) for place, hit in enumerate(hits)) / ideal,
         "map": sum(hit * sum(hits[: place + 1]) / (place + 1) for place, hit in enumerate(hits))
         / min(n, len(relevant)),

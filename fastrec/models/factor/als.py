@@ -14,6 +14,8 @@ from fastrec.models.factor.factors import FactorModel, UserSystem
 from fastrec_kernels.factor import als
 from fastrec_kernels.runtime.jit import Array
 
+_POPULARITY_PRIOR = 1e-4  # too little to outweigh evidence, and enough to order items where there is none
+
 
 class ALS(FactorModel):
     """Minimises Σ c(u,i) (p(u,i) - x(u) · y(i))² + λ(|x|² + |y|²) over all pairs (Hu, Koren and Volinsky, 2008).
@@ -42,8 +44,8 @@ class ALS(FactorModel):
 
     def _automatic_regularization(self) -> float:
         """λ is where weak directions are cut off. Those of pure noise grow as the root of a typical degree."""
-        items, users = (typical_degree(degrees) for degrees in (self.catalog_.popularity, self.ratings_.degrees))
-        confidence = float(self._confidences(self.ratings_.values).mean())
+        items, users = (typical_degree(degrees) for degrees in (self.catalog_.popularity, self.catalog_.likes.degrees))
+        confidence = float(self._confidences(self.catalog_.likes.values).mean())
         return (1.5 * items**0.5 + 0.4 * users**0.5) * (1 + confidence) / 4
 
     def _starts(self) -> tuple[Array, Array]:
@@ -59,13 +61,14 @@ class ALS(FactorModel):
         return 1 + np.float32(self.alpha) * (np.log1p(values) if self.confidence == "log" else values)
 
     def _train(self, users: Array, items: Array, n_epochs: int) -> None:
-        by_user = self.ratings_.with_values(self._confidences(self.ratings_.values))
+        by_user = self.catalog_.likes.with_values(self._confidences(self.catalog_.likes.values))
         with progress("Fitting ALS", n_epochs, "rounds") as advance:
             users, items = als.train(by_user, (users, items), self.regularization_, n_epochs, advance)
         if not (np.isfinite(users).all() and np.isfinite(items).all()):
             raise ValueError("Training diverged; lower alpha, or pass confidence='log'")
         self.user_factors_, self.item_factors_, self.mean_ = users, items, 0.0
-        self.user_biases_, self.item_biases_ = (np.zeros(len(side), np.float32) for side in (users, items))
+        self.user_biases_, popularity = np.zeros(len(users), np.float32), self.catalog_.popularity
+        self.item_biases_ = (_POPULARITY_PRIOR * popularity / popularity.max()).astype(np.float32)
 
     def _resume(self, ratings: Ratings, update: Update) -> None:
         earlier, (users, items) = update.earlier, self._starts()

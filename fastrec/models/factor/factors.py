@@ -114,7 +114,10 @@ class FactorModel(Model):
 
     def _explain(self, user: int, item: int) -> list[Terms]:
         """The user's vector is close to a ridge solution, which is a sum with one term for each rated item."""
-        (items, values), features = self.ratings_.row(user), self._space.features
+        (items, values), features = (
+            (self.ratings_ if self.rates else self.catalog_.likes).row(user),
+            self._space.features,
+        )
         system = self._user_system(items, values)
         influence = system.solve(features[item])
         personal = [

@@ -84,14 +84,14 @@ class KLFM(FactorModel):
 
         sides = (
             self._inherit(class_sides[0], users.labels, self.ratings_.degrees),
-            self._inherit(class_sides[1], items.labels, self.catalog_.popularity),
+            self._inherit(class_sides[1], items.labels, self.catalog_.counts),
         )
         if self.cells == "residual":
             sides[0].biases[:] += baseline.users / self.unit_
             sides[1].biases[:] += (baseline.items + (baseline.mean - self.mean_)) / self.unit_
         if self.n_refinements:
             schedule = sgd.Schedule(descent.rates(self.n_refinements, _REFINEMENT_RATE))
-            descent.run(self.ratings_, self.catalog_.popularity, sides, schedule)
+            descent.run(self.ratings_, self.catalog_.counts, sides, schedule)
         self.user_factors_, self.user_biases_ = descent.in_own_units(sides[0])
         self.item_factors_, self.item_biases_ = descent.in_own_units(sides[1])
 
@@ -115,7 +115,7 @@ class KLFM(FactorModel):
                 by_attributes(ratings.user_attributes, ratings.users, self.n_clusters, rng),
                 by_attributes(ratings.item_attributes, ratings.items, self.n_item_clusters, rng),
             )
-        degrees, counts = self.ratings_.degrees, self.catalog_.popularity
+        degrees, counts = self.ratings_.degrees, self.catalog_.counts
         weights = 1 / (degrees + _DEGREE_PRIOR), 1 / (counts + _DEGREE_PRIOR) / self.unit_**2
         users, items = sketch(residuals, *weights, _SKETCH_RANK, _SKETCH_STEPS, rng)
         item_frame = None if counts.all() else ratings.item_attributes  # only unrated items need placing
@@ -129,7 +129,7 @@ class KLFM(FactorModel):
         require_memory(64 * shape[0] * shape[1], f"A class matrix of shape {shape}", "Set n_item_clusters lower.")
         classes, n_users, n_items = (self.user_classes_, self.item_classes_), len(self.user_ids_), len(self.item_ids_)
         if self.cells == "weighted":
-            activity, popularity = self.ratings_.degrees / n_items, self.catalog_.popularity / n_users
+            activity, popularity = self.ratings_.degrees / n_items, self.catalog_.counts / n_users
             sums, weights = cell_sums(self.ratings_, classes, shape, (activity, popularity))
             means = sums / np.where(weights > 0, weights, 1)
         else:

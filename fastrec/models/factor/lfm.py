@@ -14,6 +14,7 @@ from fastrec.models.factor.factors import FactorModel, UserSystem
 from fastrec_kernels.factor import sgd
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import Csr
 
 
 class LFM(FactorModel):
@@ -82,20 +83,25 @@ class LFM(FactorModel):
     @derived
     def _n_negatives(self) -> int:
         """By default five, or in dense data so few that an item which a user lacks is drawn about once an epoch."""
-        return int(self.n_negatives or np.clip(len(self.item_ids_) / typical_degree(self.ratings_.degrees), 1, 5))
+        return int(self.n_negatives or np.clip(len(self.item_ids_) / typical_degree(self.catalog_.likes.degrees), 1, 5))
+
+    @property
+    def _evidence(self) -> tuple[Csr, Array]:
+        """What training sees, and how much of it each item has."""
+        return (self.ratings_, self.catalog_.counts) if self.rates else (self.catalog_.likes, self.catalog_.popularity)
 
     def _starts(self, rng: np.random.Generator) -> Sides:
-        return self._descent.start(rng, self.ratings_.degrees), self._descent.start(rng, self.catalog_.popularity)
+        return self._descent.start(rng, self._evidence[0].degrees), self._descent.start(rng, self._evidence[1])
 
     def _learning_rates(self) -> Array:
         # Zeros and ones vary less than standardised ratings, so they bear larger steps.
         return self._descent.rates(self.n_epochs, min(0.12, (0.25 if self.rates else 0.45) / self.n_epochs**0.5))
 
     def _train(self, rng: np.random.Generator, sides: Sides, rates: Array) -> None:
-        matrix, schedule = self.ratings_, sgd.Schedule(rates)
+        (matrix, item_counts), schedule = self._evidence, sgd.Schedule(rates)
         if not self.rates:
             matrix, schedule = matrix.with_ones(), sgd.Schedule(rates, 0.0, self._n_negatives, int(rng.integers(2**62)))
-        self._descent.run(matrix, self.catalog_.popularity, sides, schedule)
+        self._descent.run(matrix, item_counts, sides, schedule)
         self.user_factors_, self.user_biases_ = self._descent.in_own_units(sides[0])
         self.item_factors_, self.item_biases_ = self._descent.in_own_units(sides[1])
 

@@ -48,7 +48,7 @@ class EASE(Model):
         if n > MAX_ITEMS:
             raise MemoryError(f"EASE takes up to {MAX_ITEMS:,} items; {n:,} need {4e-9 * n * n:,.0f} GB. {_WAY_OUT}")
         require_memory(4.2 * size**2, f"EASE on {n:,} items", _WAY_OUT)
-        by_user = ratings.matrix.with_ones()
+        by_user = self.catalog_.likes.with_ones()
         matrix = gram(by_user.transposed())
         matrix[np.diag_indices(size)] += self.regularization or 25 * typical_degree(self.catalog_.popularity) ** 0.5
         # LAPACK reads the transpose, so our upper triangle is its lower one. Both steps work in place.
@@ -62,11 +62,11 @@ class EASE(Model):
         self.weights_ = matrix[:n, :n].copy()
 
     def _block_size(self, n_users: int) -> int:
-        n_entries = n_users * len(self.ratings_.indices) // len(self.user_ids_)
+        n_entries = n_users * len(self.catalog_.likes.indices) // len(self.user_ids_)
         return n_users if is_worth_packing(n_entries, self.weights_) else 64
 
     def _score_users(self, users: Array) -> Scores:
-        return self._score_history(self.ratings_.take_rows(users), None)
+        return self._score_history(self.catalog_.likes.take_rows(users), None)
 
     def _score_history(self, history: Csr, attributes: Any) -> Scores:
         return self.catalog_.signed(through_matrix(history.with_ones(), self.weights_))
@@ -75,5 +75,5 @@ class EASE(Model):
         return only_positive(self.weights_[items])
 
     def _explain(self, user: int, item: int) -> list[Terms]:
-        items = self.ratings_.row(user)[0]
+        items = self.catalog_.likes.row(user)[0]
         return [Terms("rated item", self.weights_[items, item], self.item_ids_.values[items].tolist())]

@@ -38,7 +38,7 @@ class ItemKNN(Model):
     neighbors_: Csr = fitted("csr", "items", "items")
 
     def _fit(self, ratings: Ratings) -> None:
-        by_user = ratings.matrix.with_ones()
+        by_user = self.catalog_.likes.with_ones()
         by_item = by_user.transposed()
         if self.similarity == "pearson":
             raise ValueError("ItemKNN counts every rating as 1, which leaves nothing for similarity='pearson'")
@@ -49,13 +49,13 @@ class ItemKNN(Model):
 
     @derived
     def _product(self) -> Product:
-        return Product(self.neighbors_, typical=self.ratings_)
+        return Product(self.neighbors_, typical=self.catalog_.likes)
 
     def _block_size(self, n_users: int) -> int:
         return self._product.block_size
 
     def _score_users(self, users: Array) -> Scores:
-        return self._score_history(self.ratings_.take_rows(users), None)
+        return self._score_history(self.catalog_.likes.take_rows(users), None)
 
     def _score_history(self, history: Csr, attributes: Any) -> Scores:
         return self.catalog_.votes(self._product(history.with_ones()))
@@ -65,5 +65,5 @@ class ItemKNN(Model):
 
     def _explain(self, user: int, item: int) -> list[Terms]:
         neighbors, weights = self.neighbors_.row(item)
-        has = np.isin(neighbors, self.ratings_.row(user)[0])
+        has = np.isin(neighbors, self.catalog_.likes.row(user)[0])
         return [Terms("rated item", weights[has], self.item_ids_.values[neighbors[has]].tolist())]

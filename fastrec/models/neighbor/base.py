@@ -41,7 +41,13 @@ class NeighborModel(Model):
     @derived
     def _neighborhood(self) -> Neighborhood:
         shared = {name: getattr(self, name) for name in ("n_neighbors", "neighbors", "center", "power", "vote")}
-        return Neighborhood(self.ratings_, Rules(**shared, **self._likeness()), self.baseline_)
+        return Neighborhood(
+            self.ratings_, Rules(**shared, likes=self.catalog_.feedback.likes, **self._likeness()), self.baseline_
+        )
+
+    @property
+    def _ranks_by_likes(self) -> bool:
+        return self.rank_by == "vote"
 
     def _learn_structure(self, ratings: Ratings) -> None:
         """Clusters, communities or whatever else the neighbourhood depends on."""
@@ -58,7 +64,7 @@ class NeighborModel(Model):
 
     def _calibrate(self) -> None:
         is_guarded = self.adaptive and self.center == "bias" and self.rates
-        self.trust_ = self._neighborhood.trust(self.catalog_.popularity, self.shrinkage) if is_guarded else 1.0
+        self.trust_ = self._neighborhood.trust(self.catalog_.counts, self.shrinkage) if is_guarded else 1.0
 
     # Ratings.
 
@@ -95,7 +101,7 @@ class NeighborModel(Model):
 
     def _everyones_say(self, queries: Queries) -> Array:
         """A user who has much of the catalogue gets neighbours who lack the same items, and so vote against them."""
-        shares = queries.ratings.degrees / len(self.item_ids_)
+        shares = self.catalog_.feedback.likes(queries.ratings).degrees / len(self.item_ids_)
         return np.clip(2 * shares - 0.5, 0, 0.75 * self.adaptive).astype(np.float32)
 
     def _tally(self, queries: Queries, voters: Csr) -> Block:

@@ -84,7 +84,7 @@ class BCF(NeighborModel):
         # Liked categories come from ratings, which a new user lacks, so the regression leaves them out.
         if self.cold_start == "regression" and len(branches := attributes.leaf_branches(self.attribute_tree_[:-1])):
             leaves = self.user_leaves_[:, : len(branches)]
-            self.effects_ = AttributeEffects.fit(leaves, branches, self.ratings_, self.baseline_)
+            self.effects_ = AttributeEffects.fit(leaves, branches, self.ratings_, self.catalog_.likes, self.baseline_)
         if self.cold_start == "communities":
             features = profiles.is_feature(_p_values(self))
             kept = np.flatnonzero(features.sum(axis=1) >= self.min_features)

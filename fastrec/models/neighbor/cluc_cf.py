@@ -93,8 +93,13 @@ class CluCCF(NeighborModel):
         sums[0] *= self.user_weight
         return self._combine(queries, rows, items, sums) + self._item_term(queries, rows, items)
 
+    @derived
+    def _liked_alike(self) -> Similarity:
+        likes = self.catalog_.likes
+        return self._tanimoto if likes is self.ratings_ else Similarity(likes.transposed(), "jaccard")
+
     def _score_similar(self, items: Array) -> Scores:
-        return only_positive(self._tanimoto.of_rows(items))
+        return only_positive(self._liked_alike.of_rows(items))
 
     def _rating_terms(self, query: Queries, item: int) -> list[Terms]:
         level, neighbors = super()._rating_terms(query, item)

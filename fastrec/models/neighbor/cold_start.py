@@ -31,14 +31,15 @@ class AttributeEffects(Part):
     rating_slopes: Array = fitted("float32", "items", "attribute leaves")
 
     @classmethod
-    def fit(cls, leaves: Array, branches: Array, ratings: Csr, baseline: Baseline | None) -> Self:
+    def fit(cls, leaves: Array, branches: Array, ratings: Csr, likes: Csr, baseline: Baseline | None) -> Self:
         is_rated, has_value = ratings.degrees > 0, _has_value(leaves, branches)
         means = (leaves[is_rated].sum(axis=0) / np.maximum(has_value[is_rated].sum(axis=0), 1)).astype(np.float32)
         features, n_rated = (leaves - means) * has_value * is_rated[:, None], is_rated.sum()
         residuals = (baseline.residuals(ratings, baseline.users) if baseline else ratings).transposed()
-        shares = (residuals.degrees / n_rated).astype(np.float32)
+        fans = (residuals if likes is ratings else likes.transposed()).with_ones()
+        shares = (fans.degrees / n_rated).astype(np.float32)
         with blas_limit(1):
-            choices = profiles.regress(features, residuals.with_ones(), n_rated * float((shares * (1 - shares)).sum()))
+            choices = profiles.regress(features, fans, n_rated * float((shares * (1 - shares)).sum()))
             shifts = np.zeros_like(choices)
             if baseline:
                 # A missing rating enters the regression as a residual of 0, which is then undone.

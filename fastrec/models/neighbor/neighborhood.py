@@ -58,6 +58,7 @@ class Rules(NamedTuple):
     center: Center
     power: float
     vote: str
+    likes: Callable[[Csr], Csr]
     features: Callable[[Csr], Csr] = lambda values: values
     clusters: Clusters | None = None
 
@@ -150,7 +151,7 @@ class Neighborhood:
     def _choices(self, ratings: Csr) -> Csr:
         """Agreement on residuals finds who rates alike. Votes need who chooses alike, which is another thing."""
         counts_ones = self.rules.center == "bias" and self.rules.similarity != "pearson"
-        return self.rules.features(ratings.with_ones() if counts_ones else ratings)
+        return self.rules.features(self.rules.likes(ratings).with_ones() if counts_ones else ratings)
 
     @derived
     def _by_choice(self) -> Similarity:
@@ -160,7 +161,7 @@ class Neighborhood:
 
     @derived
     def ballots(self) -> Csr:
-        return self.ratings if self.rules.vote == "rating" else self.ratings.with_ones()
+        return self.ratings if self.rules.vote == "rating" else self.rules.likes(self.ratings).with_ones()
 
     @derived
     def _count(self) -> Product:

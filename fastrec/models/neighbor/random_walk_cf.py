@@ -23,5 +23,5 @@ class RandomWalkCF(NeighborModel):
     shrinkage: NonNegative = 0.003
 
     def _likeness(self) -> dict[str, Any]:
-        weights = (np.maximum(self.catalog_.popularity, 1) ** -0.5).astype(np.float32)
+        weights = (np.maximum(self.catalog_.counts, 1) ** -0.5).astype(np.float32)
         return {"similarity": "walk", "features": lambda values: values.with_values(weights[values.indices])}

@@ -13,21 +13,23 @@ def _tally(lists: Array, rows: Array, relevant: Csr, discounts: Array, owners: A
         for entry in entries(relevant.indptr, rows[index]):
             if relevant.indices[entry] >= 0:
                 owners[np.uint32(relevant.indices[entry])] = index
-        hits, gain, precisions = 0, 0.0, 0.0
+        hits, gain, precisions, reciprocal_rank = 0, 0.0, 0.0, 0.0
         for place in range(lists.shape[1]):
             if lists[index, place] >= 0 and owners[np.uint32(lists[index, place])] == index:
+                owners[np.uint32(lists[index, place])] = -1  # another tool's list may repeat it
                 hits += 1
                 gain += discounts[place]
                 precisions += hits / (place + 1)
-        out[index, 0], out[index, 1], out[index, 2] = hits, gain, precisions
+                reciprocal_rank = max(reciprocal_rank, 1 / (place + 1))
+        out[index, 0], out[index, 1], out[index, 2], out[index, 3] = hits, gain, precisions, reciprocal_rank
 
 
 def tally_hits(lists: Array, rows: Array, relevant: Csr, discounts: Array) -> Array:
-    """For each list: its hits in its row of ``relevant``, their discounted gain, and their summed precisions.
+    """For each list: its hits in ``relevant``, their discounted gain, their summed precisions, and 1 / its first rank.
 
     Both ``lists`` and ``relevant`` may hold -1, which never hits.
     """
-    out = np.empty((len(lists), 3))
+    out = np.empty((len(lists), 4))
 
     def tally(start: int, stop: int) -> None:
         owners = np.full(relevant.n_columns, -1, np.int32)

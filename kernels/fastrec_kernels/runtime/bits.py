@@ -34,17 +34,6 @@ def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.gep(context.make_array(signature.args[0])(context, builder, args[0]).data, [args[1]])
 
 
-@intrinsic
-def load_word(_: Any, text: Any, at: Any) -> Any:
-    """Eight bytes as a little-endian int64."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _element(context, builder, signature, args)
-        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
-
-    return types.int64(text, types.int64), emit
-
-
 def _prefetcher(to_write: bool) -> Any:
     """An instruction that starts to bring an element's cache line in. Any index is harmless."""
 

@@ -53,9 +53,9 @@ class Product:
 
     def __init__(self, rows: Csr | None = None, by_column: Csr | None = None, typical: Csr | None = None) -> None:
         self._given: tuple[Any, Any] = rows, by_column
-        self.column_degrees = self._given[0].column_degrees if by_column is None else by_column.degrees
-        self.n_others = self._given[1].n_columns if rows is None else rows.n_rows
-        self._values = (rows or self._given[1]).values
+        given: Any = rows or by_column
+        self.column_degrees = given.column_degrees if by_column is None else by_column.degrees
+        self.n_others, self._values = given.n_columns if rows is None else rows.n_rows, given.values
         self._typical_terms = None if typical is None else count_terms(typical, self.column_degrees)
         self.is_sparse = self._typical_terms is not None and bool(
             self._typical_terms.mean() < _SPARSE_BELOW * self.n_others

@@ -68,11 +68,11 @@ class Best(NamedTuple):
         at = 0
         while at < 2 * n_words:
             word, where = self.hits[np.uint64(at)], self.hits[np.uint64(at + 1)]
-            place, query = np.uint32(where >> 16), np.uint32((where & 0xFFFF) + lowest_bit(word))
+            row, query = np.uint32(where >> 16), np.uint32((where & 0xFFFF) + lowest_bit(word))
             self.hits[np.uint64(at)] = word = word & word - 1
             at += 2 * (word == 0)
-            other = first + np.int64(place)
+            other = first + np.int64(row)
             if other != self.selves[query]:
                 self.counts[query], self.floors[query] = push(
-                    self.keys[query], self.counts[query], self.floors[query], self.n, tile[place, query], other
+                    self.keys[query], self.counts[query], self.floors[query], self.n, tile[row, query], other
                 )

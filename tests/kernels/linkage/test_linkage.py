@@ -66,3 +66,11 @@ def test_tied_exits_do_not_displace_a_stronger_link(monkeypatch):
     monkeypatch.setattr(linkage, "_BAND_PAIRS_PER_EDGE", 0)
     found = check_every_level([(0, 0), (0, 1), (0, 2), (0, 3), (1, 0), (1, 4), (2, 1), (2, 4)])
     assert len(set(found.cut(0.5).labels[:4])) == 1
+
+
+def test_changing_the_curve_does_not_change_a_cut(planted):
+    found = fr.link_communities(planted[0])
+    expected = len(found.cut(0.3))
+    curve = found.curve
+    curve["threshold"] = 0.0
+    assert len(found.cut(0.3)) == expected
