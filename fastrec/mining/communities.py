@@ -19,7 +19,7 @@ from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr, count_pairs
 
-MAX_DEGREE = 2**24  # overlaps are counted in float32
+MAX_DEGREE = 2**23 - 1  # overlaps are had back from float32 similarities
 _BYTES_PER_EDGE = 170
 
 

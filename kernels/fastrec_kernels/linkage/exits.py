@@ -1,131 +1,201 @@
-"""The second stage of single linkage: Borůvka's algorithm on the communities that the first one leaves."""
+"""Each edge's best link to another community, at the keystones that are too large to span whole.
 
-from collections.abc import Iterator
+An edge walks down its node's list of closest others until one is at its keystone and in another community. Past the
+end of the list it has only an upper bound, and is scanned against the node's row of overlaps if that matters.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
-from ..ranking.scores import no_penalty, only_positive, only_themselves
-from ..ranking.topn import top_n
+from ..runtime.bits import prefetch
 from ..runtime.jit import Array, kernel
+from ..runtime.threads import spread
+from ..similarity.measures import JACCARD, Measure, with_padding
 from ..similarity.row_blocks import RowBlock, by_blocks, close_row, open_row
-from ..sparse.csr import Csr, entries, find, take
-from .forest import Links, Side, joined, keep_joining, label_roots, room_for, screen_of
+from ..sparse.csr import Csr, entries, offsets, part_bounds, take
+from .forest import Side, jaccard
 
-_WALK_STEPS = 128
-_SCANS_PER_STEP = 20  # a step of a walk is a binary search, and costs as much as scanning this many entries
-
-
-@kernel
-def _screen(overlaps: Array, nodes: Array, degrees: Array, ceiling: float, out: Array) -> None:
-    """overlap / (a + b), which rises with the similarity; 0 for pairs so similar that the band has joined them."""
-    for row in range(len(nodes)):
-        degree, top = degrees[nodes[row]], np.float32(screen_of(ceiling) * (1 + 1e-4))
-        for other in range(overlaps.shape[1]):
-            value = overlaps[row, other] / (degree + degrees[other])
-            out[row, other] = value if value <= top else np.float32(0)
+LIST_LENGTH = 255
+UNKNOWN = -1
 
 
-class _Search(NamedTuple):
-    """What the search for exits reads. ``labels`` has the community of each entry of ``keystones``."""
+class Closest(NamedTuple):
+    """Each node's closest others by falling similarity, ended by -1, and a bound on those beyond."""
+
+    others: Array
+    overlaps: Array
+    bounds: Array
+
+
+class Exits(NamedTuple):
+    """For each entry of ``keystones``: its edge and community, the entry that it links to, and their similarity.
+
+    While that entry is unknown, the similarity is an upper bound. A step is a place in the node's list.
+    """
 
     keystones: Csr
+    edges: Array
     labels: Array
+    targets: Array
+    similarity: Array
+    steps: Array
     degrees: Array
-    asked_keystones: Array
-    asked_labels: Array
-    walk_from: float
+    closest: Closest
 
 
 @kernel(inline=True)
-def _better(search: _Search, overlaps: Array, degree: float, entry: int, best: tuple) -> tuple:
-    """``best`` is (the similarity, its entry, the screen that a rival must reach)."""
-    other = np.uint32(search.keystones.indices[entry])
-    similarity = overlaps[other] / (degree + search.degrees[other] - overlaps[other])
-    return (similarity, entry, np.float32(screen_of(similarity))) if similarity > best[0] else best
+def _overlap(score: float, degree: float, other_degree: float) -> float:
+    """From a float32 similarity, which loses nothing for degrees below 2²³."""
+    return np.rint(np.float64(score) * (degree + other_degree) / (1 + np.float64(score)))
 
 
 @kernel
-def _best_exits(block: RowBlock, nodes: Array, screens: Array, closest: Array, search: _Search, out: Links) -> None:
-    """For each asked edge, the most similar entry at its keystone that is in another community.
+def _make_exact(nodes: Array, others: Array, scores: Array, degrees: Array, out: Closest) -> None:
+    """Put lists that float32 has ordered into their true order, and end them where it may have left one out."""
+    for row, node in enumerate(nodes):
+        degree, listed, overlaps, count = degrees[node], out.others[node], out.overlaps[node], 0
+        bound = scores[row, -1] * (1 + 1e-6)
+        for place in range(others.shape[1]):
+            other = others[row, place]
+            overlap = _overlap(scores[row, place], degree, degrees[other])
+            if other < 0 or jaccard(overlap, degree, degrees[other]) <= bound:
+                continue
+            at, count = count, count + 1
+            while at and jaccard(overlaps[at - 1], degree, degrees[listed[at - 1]]) < jaccard(
+                overlap, degree, degrees[other]
+            ):
+                listed[at], overlaps[at], at = listed[at - 1], overlaps[at - 1], at - 1
+            listed[at], overlaps[at] = other, overlap
+        listed[count], out.bounds[node] = -1, bound
 
-    A popular keystone is soon met on a walk down the node's closest others. Any other is scanned whole.
-    """
-    keystones = search.keystones
+
+def _measure(side: Side, nodes: Array) -> Measure:
+    return Measure(JACCARD, with_padding(side.degrees[nodes]), side.degrees)
+
+
+def _closest(side: Side, nodes: Array) -> Closest:
+    n_nodes, product = side.nodes.n_rows, side.overlaps
+    length = 0 if product.is_sparse else min(LIST_LENGTH, n_nodes)  # a sparse row costs no more than its list
+    out = Closest(np.empty((n_nodes, length + 1), np.int32), np.empty((n_nodes, length), np.float32), np.ones(n_nodes))
+    out.others[:, 0] = -1
+
+    def find(start: int, stop: int) -> None:
+        measure = _measure(side, nodes[start:stop])
+        ranking = product.best(side.nodes.take_rows(nodes[start:stop]), nodes[start:stop], measure, length)
+        _make_exact(nodes[start:stop], *ranking, side.degrees, out)
+
+    spread(find, len(nodes) * bool(length), product.panel_size)
+    return out
+
+
+def exits_at(side: Side, is_chosen: Array) -> Exits:
+    """Nothing known yet, for the edges at the chosen keystones."""
+    degrees, is_kept = side.keystones.degrees[is_chosen], np.repeat(is_chosen, side.keystones.degrees)
+    members, size = side.keystones.indices[is_kept], int(degrees.sum())
+    keystones = Csr(offsets(degrees), members, np.empty(0, np.float32), side.nodes.n_rows)
+    closest = _closest(side, np.flatnonzero(keystones.column_degrees).astype(np.int32))
+    state = np.empty(size, np.int32), np.full(size, UNKNOWN, np.int32), np.ones(size), np.zeros(size, np.uint8)
+    return Exits(keystones, side.edges[is_kept], *state, side.degrees, closest)
+
+
+@kernel(inline=True)
+def _walk_on(exits: Exits, entry: int, entry_of: Array) -> None:
+    node, step, closest = np.uint32(exits.keystones.indices[entry]), np.int64(exits.steps[entry]), exits.closest
+    exits.targets[entry] = UNKNOWN
+    while True:
+        other = closest.others[node, np.uint64(step)]
+        if other < 0:
+            exits.similarity[entry] = min(exits.similarity[entry], closest.bounds[node])
+            break
+        target = entry_of[np.uint32(other)]
+        if target >= 0 and exits.labels[np.uint32(target)] != exits.labels[entry]:
+            exits.targets[entry] = target
+            exits.similarity[entry] = jaccard(closest.overlaps[node, step], exits.degrees[node], exits.degrees[other])
+            break
+        step += 1
+    exits.steps[entry] = step
+
+
+@kernel(inline=True)
+def _tighten(exits: Exits, own: range) -> None:
+    """A link is an exit for both its ends, so no exit is better than the best of the other communities' here."""
+    top, top_label, runner_up = 0.0, -1, 0.0
+    for entry in own:
+        if exits.similarity[entry] > top:
+            top, top_label = exits.similarity[entry], exits.labels[entry]
+    for entry in own:
+        runner_up = max(runner_up, exits.similarity[entry] if exits.labels[entry] != top_label else 0.0)
+    for entry in own:
+        exits.similarity[entry] = min(exits.similarity[entry], runner_up)
+
+
+@kernel
+def _walk(exits: Exits, span: Array, labels: Array, best: Array, entry_of: Array) -> None:
+    members, others = exits.keystones.indices, exits.closest.others
+    for keystone in range(span[0], span[1]):
+        own, is_mixed = entries(exits.keystones.indptr, keystone), False
+        if exits.similarity[own.start] < 0:
+            continue
+        for entry in own:
+            prefetch(labels, exits.edges[min(entry + 16, len(members) - 1)])
+            exits.labels[entry] = labels[np.uint32(exits.edges[entry])]
+            entry_of[np.uint32(members[entry])] = entry
+            is_mixed |= exits.labels[entry] != exits.labels[own.start]
+        for entry in own:
+            ahead = min(entry + 8, len(members) - 1)
+            prefetch(others, members[ahead] * others.shape[1] + exits.steps[ahead])
+            prefetch(best, exits.labels[ahead])
+            target = exits.targets[entry]
+            if not is_mixed:
+                exits.targets[entry], exits.similarity[entry] = UNKNOWN, -1
+            elif target == UNKNOWN or exits.labels[target] == exits.labels[entry]:
+                exits.targets[entry] = UNKNOWN
+                if exits.similarity[entry] > best[exits.labels[entry]]:
+                    _walk_on(exits, entry, entry_of)
+        for entry in own:
+            entry_of[np.uint32(members[entry])] = UNKNOWN
+        _tighten(exits, own)
+
+
+def walk(exits: Exits, labels: Array, best: Array) -> None:
+    """Bring up to date each exit that could beat its community's ``best``."""
+    bounds, n_nodes = part_bounds(8 * exits.keystones.indptr), exits.keystones.n_columns
+    spread(
+        lambda a, b: _walk(exits, bounds[a : b + 1], labels, best, np.full(n_nodes, UNKNOWN, np.int32)), len(bounds) - 1
+    )
+
+
+@kernel
+def _scan(block: RowBlock, nodes: Array, asked: Array, keystones: Array, floors: Array, exits: Exits) -> None:
+    members = exits.keystones.indices
     for row in range(len(nodes)):
-        overlaps, degree = block.dense[open_row(block, row)], np.float64(search.degrees[nodes[row]])
-        screen = screens[min(row, len(screens) - 1)]
+        scores, degree = block.dense[open_row(block, row)], exits.degrees[nodes[row]]
         for place in entries(block.indptr, row):
-            index = block.order[place]
-            keystone, label = search.asked_keystones[index], search.asked_labels[index]
-            best, is_settled = (0.0, -1, np.float32(1e-30)), False
-            if keystones.indptr[keystone + 1] - keystones.indptr[keystone] >= search.walk_from:
-                for other in closest[row]:
-                    is_settled = other < 0 or screen[other] < best[2]
-                    if is_settled:
-                        break
-                    entry = find(keystones, keystone, other)
-                    if entry >= 0 and search.labels[entry] != label:
-                        best = _better(search, overlaps, degree, entry, best)
-            if not is_settled:
-                for entry in entries(keystones.indptr, keystone):
-                    value = screen[np.uint32(keystones.indices[entry])]
-                    if (value if search.labels[entry] != label else np.float32(0)) >= best[2]:
-                        best = _better(search, overlaps, degree, entry, best)
-            out.similarity[index], out.second[index] = best[0], best[1]
+            entry = asked[block.order[place]]
+            label, target, ceiling = exits.labels[entry], UNKNOWN, exits.similarity[entry]
+            best = floors[label]
+            screen = max(np.float32(best), np.float32(1e-30))  # rounding keeps the order, so nothing better is missed
+            for rival in entries(exits.keystones.indptr, keystones[block.order[place]]):
+                other = np.uint32(members[rival])
+                if scores[other] >= screen and exits.labels[rival] != label:
+                    similarity = jaccard(
+                        _overlap(scores[other], degree, exits.degrees[other]), degree, exits.degrees[other]
+                    )
+                    if similarity > best:
+                        best, target, screen = similarity, rival, scores[other]
+                        if best >= ceiling:
+                            break
+            exits.targets[entry], exits.similarity[entry] = target, best
         close_row(block, row)
 
 
-def _exits(side: Side, nodes: Array, keystones: Array, labels: Array, edges: Array, ceiling: float) -> Links:
-    n_nodes, out = side.nodes.n_rows, room_for(len(edges))
-    walk_from = (_SCANS_PER_STEP * n_nodes) ** 0.5
-    search = _Search(
-        side.keystones, take(labels, side.keystone_edges), side.degrees, keystones, labels[edges], walk_from
+def scan(side: Side, exits: Exits, asked: Array, floors: Array) -> None:
+    """Find these entries' exits, or that none is above their community's floor."""
+    keystones = (exits.keystones.indptr.searchsorted(asked, "right") - 1).astype(np.int32)
+    by_blocks(
+        lambda rows: side.overlaps(side.nodes.take_rows(rows), _measure(side, rows)),
+        side.overlaps.block_size,
+        take(exits.keystones.indices, asked),
+        lambda block, rows: _scan(block, rows, asked, keystones, floors, exits),
     )
-    may_walk = side.keystones.degrees[keystones].max() >= walk_from
-
-    def answer(block: RowBlock, rows: Array) -> None:
-        screens, closest = np.ones_like(block.dense[:1]), np.empty((len(rows), 0), np.int32)
-        if not side.overlaps.is_sparse:
-            _screen(block.dense, rows, side.degrees, ceiling, screens := np.empty_like(block.dense))
-            if may_walk:
-                filters = only_themselves(rows, no_penalty(n_nodes))
-                closest = top_n(only_positive(screens), filters, _WALK_STEPS).columns
-        _best_exits(block, rows, screens, closest, search, out)
-
-    by_blocks(lambda rows: side.overlaps(side.nodes.take_rows(rows)), side.overlaps.block_size, nodes, answer)
-    return Links(edges, side.keystone_edges[out.second], out.similarity)
-
-
-def boruvka(sides: tuple[Side, Side], parents: Array, ceiling: float) -> Iterator[Links]:
-    """Round after round, every community but the giant takes its best exit, on either side."""
-    ends, labels = (sides[0].nodes.row_of_entries, sides[0].nodes.indices), np.empty_like(parents)
-    label_roots(parents, labels)
-    giant = parents.argmin()  # it stays the giant even if another outgrows it, since its exits are not tracked
-    edges = np.flatnonzero(labels != giant).astype(np.int32)
-    # An exit stays an edge's best until it leads inside. After that, its similarity is still an upper bound.
-    exits = [Links(edges, edges.copy(), np.full(len(edges), 2.0)) for _ in sides]
-    best = np.zeros(len(parents))
-    while any(len(known.first) for known in exits):
-        owners = [labels[known.first] for known in exits]
-        leads_out = [labels[known.second] != owner for known, owner in zip(exits, owners, strict=True)]
-        for known, owner, is_valid in zip(exits, owners, leads_out, strict=True):
-            np.maximum.at(best, owner[is_valid], known.similarity[is_valid])
-        for side, known, owner, is_valid in zip((0, 1), exits, owners, leads_out, strict=True):
-            stale = np.flatnonzero(~is_valid & (known.similarity > best[owner]))
-            if len(stale):
-                edges = known.first[stale]
-                found = _exits(sides[side], ends[side][edges], ends[1 - side][edges], labels, edges, ceiling)
-                known.second[stale], known.similarity[stale], is_valid[stale] = *found[1:], found.similarity > 0
-                np.maximum.at(best, owner[stale], found.similarity)
-        tied = joined(
-            [
-                known.keep(is_valid & (known.similarity == best[owner]))
-                for known, owner, is_valid in zip(exits, owners, leads_out, strict=True)
-            ]
-        )
-        # Only one exit each: two tied ones could join communities that have a stronger link of their own.
-        yield keep_joining(parents, tied.keep(np.unique(labels[tied.first], return_index=True)[1]))
-        best[np.concatenate(owners)] = 0
-        label_roots(parents, labels)
-        exits = [known.keep((known.similarity > 0) & (labels[known.first] != labels[giant])) for known in exits]

@@ -26,6 +26,11 @@ def float_to_bits(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def double_to_bits(_: Any, value: Any) -> Any:
+    return types.int64(types.float64), lambda _c, builder, _s, args: builder.bitcast(args[0], ir.IntType(64))
+
+
+@intrinsic
 def bits_to_float(_: Any, bits: Any) -> Any:
     return types.float32(types.int32), lambda _c, builder, _s, args: builder.bitcast(args[0], ir.FloatType())
 

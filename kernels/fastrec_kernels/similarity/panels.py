@@ -28,7 +28,7 @@ from ..sparse.products import PANEL, fma4, load4, store4
 _MOST_IN_A_BYTE = 248  # entries, in whole groups of eight
 _LARGEST_HALVES = 40  # so that 16 bits hold the products of 20 entries
 
-multiply, _put = method("multiply"), method("put")
+multiply, put = method("multiply"), method("put")
 
 
 @kernel(inline=True)
@@ -232,7 +232,7 @@ def _number_lines(columns: Array, line_size: int, slots: Array) -> int:
 def _lay_out(panel: Any, queries: Csr) -> None:
     for lane in range(len(queries.indptr) - 1):
         for entry in entries(queries.indptr, lane):
-            _put(panel, _line(panel, queries, entry), lane, queries.values[entry])
+            put(panel, _line(panel, queries, entry), lane, queries.values[entry])
 
 
 def panel_of(route: Route, queries: Csr, halves: Array, largest_product: int) -> Any:

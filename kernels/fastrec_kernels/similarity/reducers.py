@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..ranking.selection import push
-from ..runtime.bits import lowest_bit
+from ..runtime.bits import lowest_bit, prefetch_to_write
 from ..runtime.jit import Array, kernel, method
 from ..runtime.simd import LANES, lanes_above, load, store_part, transpose_tile
 from ..sparse.products import PANEL, load4
@@ -28,6 +28,8 @@ class Rows(NamedTuple):
         for lane in range(0, n_lanes, LANES):
             if lane + LANES <= n_queries and first + LANES <= n_others:
                 transpose_tile(tile, lane, self.out, lane * n_others + first)
+                for row in range(lane, lane + LANES):  # too many rows are being written for the processor to follow
+                    prefetch_to_write(self.out, row * n_others + first + 2 * LANES)
                 continue
             transpose_tile(tile, lane, self.turned, 0)
             for row in range(min(LANES, n_queries - lane)):

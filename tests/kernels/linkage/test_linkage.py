@@ -1,11 +1,12 @@
+import contextlib
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastrec as fr
-from fastrec_kernels.linkage import exits as link_exits
-from fastrec_kernels.linkage import spanning as linkage
+from fastrec_kernels.linkage import exits, spanning
 from tests.reference import dense, sets
 
 
@@ -25,25 +26,46 @@ def check_every_level(edges):
     return found
 
 
+@contextlib.contextmanager
+def spanning_whole(share, list_length=255):
+    """Span about this share of the keystones whole, whatever they cost, and walk or scan the others."""
+
+    def cycles(side):
+        return np.where(np.random.default_rng(0).random(side.keystones.n_rows) < share, 1.0, np.inf)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(spanning, "cycles_to_span", cycles)
+        patch.setattr(exits, "LIST_LENGTH", list_length)
+        yield
+
+
 @given(
     st.sets(st.tuples(st.integers(0, 8), st.integers(0, 8)), min_size=1),
-    st.sampled_from([0, 0.5, 2, 50]),
-    st.integers(1, 9),
+    st.sampled_from([0, 0.5, 1]),
+    st.integers(0, 9),
 )
 @settings(max_examples=600)
-def test_small_graphs_with_any_band_and_walk(edges, band, steps):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(linkage, "_BAND_PAIRS_PER_EDGE", band)
-        patch.setattr(link_exits, "_SCANS_PER_STEP", 0)
-        patch.setattr(link_exits, "_WALK_STEPS", steps)
+def test_small_graphs_by_trees_walks_and_scans(edges, share, list_length):
+    with spanning_whole(share, list_length):
         check_every_level(edges)
 
 
 @pytest.mark.parametrize("shape", [(0, 70, 12, 0.5), (1, 20, 140, 0.25), (2, 250, 250, 0.002)])
-@pytest.mark.parametrize("band", [0.7, 2])
-def test_graphs_wider_than_a_word(shape, band, monkeypatch):
-    monkeypatch.setattr(linkage, "_BAND_PAIRS_PER_EDGE", band)
-    check_every_level(map(tuple, np.argwhere(~np.isnan(dense.random_ratings(*shape))).tolist()))
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+def test_larger_graphs(shape, share):
+    with spanning_whole(share, 20):
+        check_every_level(map(tuple, np.argwhere(~np.isnan(dense.random_ratings(*shape))).tolist()))
+
+
+def test_keystones_wider_than_a_panel_give_the_same_tree_as_scans():
+    ratings, found = fr.datasets.synthetic((1500, 60, 20_000)), []
+    assert ratings.matrix.column_degrees.max() > 600
+    for share, list_length in ((1, 0), (0, 255), (0, 0)):
+        with spanning_whole(share, list_length):
+            found.append(fr.link_communities(ratings))
+    for other in found[1:]:
+        np.testing.assert_allclose(other.curve, found[0].curve, atol=1e-12)
+        assert np.array_equal(other.labels, found[0].labels)
 
 
 @pytest.mark.parametrize(
@@ -62,9 +84,9 @@ def test_special_graphs(edges, count, density):
     assert found.to_frame(min_size=1)["edges"].sum() == len(edges)
 
 
-def test_tied_exits_do_not_displace_a_stronger_link(monkeypatch):
-    monkeypatch.setattr(linkage, "_BAND_PAIRS_PER_EDGE", 0)
-    found = check_every_level([(0, 0), (0, 1), (0, 2), (0, 3), (1, 0), (1, 4), (2, 1), (2, 4)])
+def test_tied_exits_do_not_displace_a_stronger_link():
+    with spanning_whole(0):
+        found = check_every_level([(0, 0), (0, 1), (0, 2), (0, 3), (1, 0), (1, 4), (2, 1), (2, 4)])
     assert len(set(found.cut(0.5).labels[:4])) == 1
 
 
