@@ -58,7 +58,7 @@ class CluCCF(NeighborModel):
         return state.user_ids_.values[state.center_positions_]
 
     def _learn_structure(self, ratings: Ratings) -> None:
-        with progress("Clustering", 2 * ratings.n_users, "rows") as advance:
+        with progress("Clustering", ratings.n_users, "rows") as advance:
             clusters = max_min(Distances(ratings.matrix), self.alpha, advance)
         self.labels_, self.center_positions_, self.alpha_ = clusters
 

@@ -22,9 +22,10 @@ from .exits import LIST_LENGTH, UNKNOWN, Exits, exits_at, scan, walk
 from .forest import Links, Side, find_root, room_for, unite
 from .keystones import cycles_to_span, spanning_trees
 
-_MEMBERS_IN_A_LIST = 12  # a keystone that puts so many of its nodes in a list is better walked
+_MEMBERS_IN_A_LIST = 4  # a keystone that puts so many of its nodes in a list is better walked
 _CYCLES_AN_EDGE = 4000.0  # that spanning a keystone may cost beyond the scans that it saves
 _CHUNK = 1 << 22  # serial passes return to Python this often, for Ctrl-C
+_GROWTH = 16  # of the largest community whose doubts are settled, from one time to the next
 _SURE = 2.0
 
 
@@ -157,7 +158,7 @@ def spanning_forest(graph: Csr, advance: Callable[[float], object] = lambda _: N
         if not n_sure and not is_in_doubt.any():
             break
         if 4 * n_sure < np.count_nonzero(is_in_doubt):
-            largest = max(GROW * largest, now.sizes[is_in_doubt].min())
+            largest = max(_GROWTH * largest, now.sizes[is_in_doubt].min())
             _settle_doubts(sides, all_exits, now, largest)
         parents, before = np.full(len(now.sizes), -1, np.int32), count
         for start in range(0, len(parents), _CHUNK):
@@ -166,6 +167,3 @@ def spanning_forest(graph: Csr, advance: Callable[[float], object] = lambda _: N
         now = _after(now, parents)
     del trees, all_exits, now
     return forest.take(np.argsort(-forest.similarity[:count]).astype(np.int32))
-
-
-GROW = 16

@@ -25,7 +25,9 @@ for _symbol, _instruction in (
 ):
     overload_operator(_symbol, _instruction, words)
 overload_operator(operator.add, "add", shorts)
+overload_operator(operator.sub, "sub", shorts)
 overload_operator(operator.mul, "mul", shorts)
+overload_operator(operator.rshift, "ashr", shorts)
 
 
 @intrinsic
@@ -71,13 +73,8 @@ def splat_short(_: Any, value: Any) -> Any:
 
 @intrinsic
 def load_shorts(_: Any, array: Any, offset: Any) -> Any:
-    """32 signed bytes, widened."""
-
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        narrow = builder.load(
-            address(context, builder, array, args[0], args[1], ir.VectorType(_BYTE, SHORT_LANES)), align=1
-        )
-        return builder.sext(narrow, _SHORTS)
+        return builder.load(address(context, builder, array, args[0], args[1], _SHORTS), align=2)
 
     return shorts(array, types.int64), emit
 

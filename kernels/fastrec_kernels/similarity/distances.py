@@ -1,5 +1,6 @@
 """Euclidean distances between sparse rows, streamed from the co-occurrence engine, and max-min clustering."""
 
+import itertools
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from ..runtime.bits import count_bits
 from ..runtime.jit import Array, kernel
 from ..runtime.simd import (
     LANES,
+    aligned_zeros,
     highest,
     lanes_above,
     load,
@@ -28,6 +30,7 @@ from .measures import DISTANCE, Measure, with_padding
 from .panels import largest_in_halves
 
 Advance = Callable[[int], object] | None
+_SAMPLED_ROWS, _MARGIN = 128, 1.004
 
 
 def _adds_exactly(largest_halves: int, squares: Array) -> bool:
@@ -49,15 +52,6 @@ class Distances:
 
     def __call__(self, queries: Csr, first: int = 0) -> Array:
         return self.product(queries, self.measure(queries), first)  # type: ignore[return-value]
-
-    def over_pairs(self, reducer_for: Callable[[int, int], Any], advance: Advance) -> None:
-        """Sweep each panel of the rows, from its own first row on. A reducer is told where the panel ends."""
-
-        def work(first: int, last: int) -> None:
-            queries = self.rows.slice_rows(first, last)
-            self.product.sweep(queries, self.measure(queries), lambda *_: reducer_for(first, last), first)
-
-        spread(work, self.rows.n_rows, self.product.panel_size, advance)
 
 
 @kernel
@@ -87,46 +81,34 @@ def full_matrix(distances: Distances, advance: Advance = None) -> Array:
     return out
 
 
-class _SumAndMax(NamedTuple):
-    """Over ordered pairs: one with a row past ``last`` stands for its mirror image too."""
+class _Survey(NamedTuple):
+    """Sums distances, keeps their maximum, and counts those below a radius for both rows of each pair.
 
-    last: int
-    results: Array
+    A pair with a row from ``last`` on stands for its mirror image too.
+    """
 
-    @kernel(inline=True)
-    def take(self, tile: Array, first: int, n_lanes: int) -> None:
-        whole, tops = 0.0, splat(0)
-        for place in range(LANES):
-            sums = splat(0)
-            for lane in range(0, n_lanes, LANES):
-                values = maximum(splat(0), load(tile, place * tile.shape[1] + lane))
-                sums, tops = sums + values, maximum(tops, values)
-            whole += total(sums)
-        self.results[0] += whole if first < self.last else 2 * whole
-        self.results[1] = max(self.results[1], highest(tops))
-
-
-class _CountCloser(NamedTuple):
     last: int
     radius: float
+    results: Array
     own_counts: Array
     counts: Array
 
     @kernel(inline=True)
     def take(self, tile: Array, first: int, n_lanes: int) -> None:
-        radius, own = splat(self.radius), self.counts[self.last - len(self.own_counts) :]
-        for place in range(LANES if first >= self.last else 0):
-            count = 0
+        radius, whole, tops, is_mirrored = splat(self.radius), 0.0, splat(0), first >= self.last
+        for place in range(LANES):
+            sums, count = splat(0), 0
             for lane in range(0, n_lanes, LANES):
-                count += count_bits(lanes_above(radius, load(tile, place * tile.shape[1] + lane)))
-            self.counts[first + place] += count
-        for lane in range(0, n_lanes, LANES):
-            closer = splat(0)
-            for place in range(LANES):
-                closer = where_above(radius, load(tile, place * tile.shape[1] + lane), closer + splat(1), closer)
-            store(self.own_counts, lane, closer)
-        for lane in range(n_lanes):
-            own[lane] += np.int32(self.own_counts[lane])
+                values = load(tile, place * tile.shape[1] + lane)
+                count += count_bits(lanes_above(radius, values))
+                closer = load(self.own_counts, lane)
+                store(self.own_counts, lane, where_above(radius, values, closer + splat(1), closer))
+                values = maximum(splat(0), values)
+                sums, tops = sums + values, maximum(tops, values)
+            whole += total(sums)
+            self.counts[first + place] += count * is_mirrored
+        self.results[0] += whole * (1 + is_mirrored)
+        self.results[1] = max(self.results[1], highest(tops))
 
 
 class MaxMin(NamedTuple):
@@ -135,27 +117,53 @@ class MaxMin(NamedTuple):
     alpha: float
 
 
-def _mean_and_max(distances: Distances, advance: Advance) -> tuple[float, float]:
-    n, size = distances.rows.n_rows, distances.product.panel_size
-    results = np.zeros((-(-n // size), 8))  # a cache line for each panel
-    distances.over_pairs(lambda first, last: _SumAndMax(last, results[first // size]), advance)
-    return results[:, 0].sum() / max(1, n * (n - 1)), results[:, 1].max()
+def _survey(distances: Distances, radius: float, advance: Advance) -> tuple[float, float, Array]:
+    """The mean and the largest distance, and for each row how many are closer than ``radius``."""
+    n, size, product = distances.rows.n_rows, distances.product.panel_size, distances.product
+    results, tallies = np.zeros((-(-n // size), 8)), dict[int, Array]()  # a cache line for each panel
 
-
-def _densest(distances: Distances, radius: float, advance: Advance) -> int:
-    """The row with the most others closer than ``radius``."""
-    tallies: dict[int, Array] = {}
-    # A float32 is below the radius exactly if it is below the next float32 up from it.
-    bound = np.float32(radius)
-    bound = bound if bound >= np.float64(radius) else np.nextafter(bound, np.float32(np.inf))
-
-    def reducer(first: int, last: int) -> _CountCloser:
+    def work(first: int, last: int) -> None:
         if (thread := threading.get_ident()) not in tallies:
-            tallies[thread] = np.zeros(padded(distances.rows.n_rows), np.int32)
-        return _CountCloser(padded(last), float(bound), np.empty(padded(last - first), np.float32), tallies[thread])
+            tallies[thread] = np.zeros(padded(n), np.int32)
+        queries, own_counts = distances.rows.slice_rows(first, last), aligned_zeros(size)
+        survey = _Survey(last, radius, results[first // size], own_counts, tallies[thread])
+        product.sweep(queries, distances.measure(queries), lambda *_: survey, first)
+        survey.counts[first:last] += own_counts[: last - first].astype(np.int32)
 
-    distances.over_pairs(reducer, advance)
-    return int(np.sum(list(tallies.values()), axis=0).argmax())
+    spread(work, n, size, advance)
+    return results[:, 0].sum() / max(1, n * (n - 1)), results[:, 1].max(), np.sum(list(tallies.values()), axis=0)[:n]
+
+
+def _by_blocks(distances: Distances, rows: Array, reduce: Callable[[Array], Any]) -> list:
+    size = distances.product.block_size
+    return spread(lambda start, stop: reduce(distances(distances.rows.take_rows(rows[start:stop]))), len(rows), size)
+
+
+def _mean_max_and_densest(distances: Distances, advance: Advance) -> tuple[float, float, int]:
+    """The densest row has the most others closer than the mean distance.
+
+    Counting needs the mean first. So that one pass will do, it counts up to a little above an estimate of the mean,
+    which bounds each row's true count, and then only the rows that could still win are counted again.
+    """
+    n = distances.rows.n_rows
+    sample = np.argsort(distances.squares[:n])[np.linspace(0, n, 2 * _SAMPLED_ROWS, False).astype(int)[1::2]]
+    estimate = sum(_by_blocks(distances, sample, lambda block: block.sum(dtype=np.float64))) / (
+        len(sample) * max(1, n - 1)
+    )
+    radius = float(np.float32(estimate * _MARGIN))
+    mean, largest, bounds = _survey(distances, radius, advance)
+    bounds, counts = bounds if mean <= radius else np.full(n, n), np.full(n, -1)
+    limit = np.float32(mean)  # a float32 is below the mean exactly if it is below the next float32 up from it
+    limit = limit if limit >= np.float64(mean) else np.nextafter(limit, np.float32(np.inf))
+    order, size = np.argsort(-bounds, kind="stable"), LANES
+    while len(
+        order := order[(bounds[order] > counts.max()) | ((bounds[order] == counts.max()) & (order < counts.argmax()))]
+    ):
+        rows, order, size = order[:size], order[size:], 4 * size
+        counts[rows] = np.concatenate(
+            _by_blocks(distances, rows, lambda block: [np.count_nonzero(row < limit) for row in block])
+        )
+    return mean, largest, int(counts.argmax())
 
 
 @kernel
@@ -165,18 +173,12 @@ def _add_center(row: Array, label: int, nearest: Array, labels: Array) -> None:
         nearest[other] = min(row[other], nearest[other])
 
 
-def _distances_by_row(distances: Distances, chosen: Array) -> dict[int, Array]:
-    size = distances.product.block_size
-    blocks = spread(lambda start, stop: distances(distances.rows.take_rows(chosen[start:stop])), len(chosen), size)
-    return dict(zip(chosen.tolist(), (row for block in blocks for row in block), strict=True))
-
-
 def max_min(distances: Distances, alpha: float | None, advance: Advance = None) -> MaxMin:
     """Seed at the densest row; then the farthest row becomes a centre while it is beyond α × the first gap."""
     rows, n = distances.rows, distances.rows.n_rows
-    mean, largest = _mean_and_max(distances, advance)
+    mean, largest, densest = _mean_max_and_densest(distances, advance)
     alpha = mean / (largest or 1) if alpha is None else alpha
-    centers, labels = [_densest(distances, mean, advance)], np.zeros(n, np.int32)
+    centers, labels = [densest], np.zeros(n, np.int32)
     nearest = distances(rows.take_rows(np.array(centers)))[0]
     limit, ready, n_used = alpha * float(nearest.max()), dict[int, Array](), 8
     while (gap := float(nearest[farthest := int(nearest.argmax())])) > limit or (gap > 0 and len(centers) == 1):
@@ -184,7 +186,8 @@ def max_min(distances: Distances, alpha: float | None, advance: Advance = None) 
             # Far rows tend to stay far, so fetch the likely next centres together, as many as were of use.
             size = min(2 * n_used, distances.product.block_size * available(), n)
             likely = np.union1d(np.argpartition(-nearest, size - 1)[: size - 1], [farthest])
-            ready, n_used = _distances_by_row(distances, likely[nearest[likely] >= min(limit, gap)]), 0
+            likely, n_used = likely[nearest[likely] >= min(limit, gap)], 0
+            ready = dict(zip(likely.tolist(), itertools.chain(*_by_blocks(distances, likely, list)), strict=True))
         _add_center(ready[farthest], len(centers), nearest, labels)
         centers.append(farthest)
         n_used += 1

@@ -26,9 +26,10 @@ from ..sparse.csr import Csr, entries
 from ..sparse.products import PANEL, fma4, load4, store4
 
 _MOST_IN_A_BYTE = 248  # entries, in whole groups of eight
+_BYTE_BIAS = 128
 _LARGEST_HALVES = 40  # so that 16 bits hold the products of 20 entries
 
-multiply, put = method("multiply"), method("put")
+put, multiply = method("put"), method("multiply")
 
 
 @kernel(inline=True)
@@ -134,15 +135,16 @@ class Bits(NamedTuple):
 
 
 @kernel(inline=True)
-def _flush(sums: Any, out: Array, at: int) -> None:
+def _flush(sums: Any, out: Array, at: int, is_first: bool) -> None:
     for place, half in enumerate(as_floats(sums)):
-        store(out, at + place * LANES, fma(half, splat(0.25), load(out, at + place * LANES)))
+        store(out, at + place * LANES, fma(half, splat(0.25), splat(0) if is_first else load(out, at + place * LANES)))
 
 
 class Bytes(NamedTuple):
     """For stars and half stars: a byte of halves for each of 128 queries, multiplied in 16 bits.
 
-    ``halves`` are the other rows' values, and ``run`` is how many products the 16 bits can hold.
+    Two queries share a lane, as 256 × one + the other + 128. The lane's sums and its upper byte's give both, with no
+    widening. ``halves`` are the other rows' values, and ``run`` is how many products 16 bits can hold.
     """
 
     slots: Array
@@ -152,24 +154,26 @@ class Bytes(NamedTuple):
 
     @kernel(inline=True)
     def put(self, at: int, lane: int, value: float) -> None:
-        self.lines[at + lane] = np.int8(2 * value)
+        self.lines[at + lane % (2 * SHORT_LANES)] += np.int16(2 * value) << 8 * (lane >= 2 * SHORT_LANES)
 
     @kernel(inline=True)
     def multiply(self, others: Csr, row: int, out: Array, at: int, n_lanes: int) -> None:
-        for lane in range(0, 4 * SHORT_LANES, LANES):
-            store(out, at + lane, splat(0))
-        start, end = others.indptr[row], others.indptr[row + 1]
-        while start < end:
-            a = b = c = d = splat_short(0)
+        first, end, eight = others.indptr[row], others.indptr[row + 1], splat_short(8)
+        start = first
+        while True:
+            a = b = upper_a = upper_b = bias = splat_short(0)
             for entry in range(start, min(end, start + self.run)):
                 line, value = _line(self, others, entry), splat_short(self.halves[np.uint64(entry)])
-                a = a + value * load_shorts(self.lines, line)
-                b = b + value * load_shorts(self.lines, line + SHORT_LANES)
-                c = c + value * load_shorts(self.lines, line + 2 * SHORT_LANES)
-                d = d + value * load_shorts(self.lines, line + 3 * SHORT_LANES)
-            for place, sums in enumerate((a, b, c, d)):
-                _flush(sums, out, at + place * SHORT_LANES)
+                x, y = load_shorts(self.lines, line), load_shorts(self.lines, line + SHORT_LANES)
+                a, b, bias = a + value * x, b + value * y, bias + value
+                upper_a, upper_b = upper_a + value * (x >> eight), upper_b + value * (y >> eight)
+            bias = bias * splat_short(_BYTE_BIAS)
+            a, b = a - upper_a * splat_short(256) - bias, b - upper_b * splat_short(256) - bias
+            for place, sums in enumerate((a, b, upper_a, upper_b)):
+                _flush(sums, out, at + place * SHORT_LANES, start == first)
             start += self.run
+            if start >= end:
+                return
 
 
 class Floats(NamedTuple):
@@ -199,7 +203,7 @@ class Route(NamedTuple):
     cycles: float
 
 
-BITS, BYTES, FLOATS = Route(512, np.uint8, 64, 1.5), Route(128, np.int8, 128, 3.5), Route(PANEL, np.float32, PANEL, 4.5)
+BITS, BYTES, FLOATS = Route(512, np.uint8, 64, 2.5), Route(128, np.int16, 64, 4.0), Route(PANEL, np.float32, PANEL, 6.0)
 
 
 @kernel
@@ -245,6 +249,7 @@ def panel_of(route: Route, queries: Csr, halves: Array, largest_product: int) ->
     if route is BITS:
         panel = Bits(slots, lines, aligned_zeros(route.n_lanes // 4).view(np.uint8))
     elif route is BYTES:
+        lines[:] = _BYTE_BIAS
         panel = Bytes(slots, lines, halves, (2**15 - 1) // largest_product)
     _lay_out(panel, queries)
     return panel

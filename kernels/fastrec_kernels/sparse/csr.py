@@ -77,13 +77,17 @@ class Csr(NamedTuple):
     def take_rows(self, rows: Array) -> "Csr":
         if len(rows) and (rows[1:] - rows[:-1] == 1).all():
             return self.slice_rows(rows[0], rows[-1] + 1)
-        indptr, picked = stretches(self.indptr[rows], self.indptr[rows + 1])
-        return Csr(indptr, self.indices[picked], self.values[picked], self.n_columns)
+        return self._take_stretches(self.indptr[rows], self.indptr[rows + 1])
 
     def take_rows_or_empty(self, rows: Array) -> "Csr":
         """With an empty row for each -1."""
-        indptr, picked = stretches(self.indptr[rows], self.indptr[np.where(rows < 0, rows, rows + 1)])
-        return Csr(indptr, self.indices[picked], self.values[picked], self.n_columns)
+        return self._take_stretches(self.indptr[rows], self.indptr[np.where(rows < 0, rows, rows + 1)])
+
+    def _take_stretches(self, starts: Array, stops: Array) -> "Csr":
+        indptr = offsets(stops - starts)
+        taken = Csr(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32), self.n_columns)
+        _copy_rows(self, starts, taken)
+        return taken
 
     def keep(self, mask: Array) -> "Csr":
         """The entries at which ``mask`` is true."""
@@ -238,6 +242,17 @@ def find(matrix: Csr, row: int, column: int) -> int:
     stop = matrix.indptr[row + 1]
     place = search(matrix.indices, matrix.indptr[row], stop, column)
     return place if place < stop and matrix.indices[place] == column else -1
+
+
+@kernel
+def _copy_rows(matrix: Csr, starts: Array, out: Csr) -> None:
+    for row in range(len(starts)):
+        span = entries(out.indptr, row)
+        indices, values = matrix.indices[starts[row] :], matrix.values[starts[row] :]
+        for place in range(len(span)):
+            out.indices[span.start + place] = indices[place]
+        for place in range(len(span)):
+            out.values[span.start + place] = values[place]
 
 
 @kernel
