@@ -12,10 +12,8 @@ import pandas as pd
 import fastrec as fr
 from bench import report, workloads
 from fastrec_kernels.runtime import threads
-from fastrec_kernels.runtime.simd import aligned_zeros
 from fastrec_kernels.similarity.cooccurrence import Product
-from fastrec_kernels.sparse.csr import as_rows, count_keys
-from fastrec_kernels.sparse.products import PANEL, sparse_times_dense
+from fastrec_kernels.sparse.csr import count_keys
 
 
 def _seconds(call: Callable[[], Any]) -> float:
@@ -43,14 +41,17 @@ def _scatter_rate() -> float:
 
 
 def _cooccurrence(ratings: Any) -> tuple[float, float]:
-    rows, product = ratings.matrix, Product(ratings.matrix.transposed())
-    seconds = _seconds(lambda: threads.spread(lambda a, b: len(product(rows.slice_rows(a, b))), rows.n_rows, PANEL))
-    n_head = np.count_nonzero(product.slots >= 0)
-    in_order, panel = as_rows(np.ones((100, n_head), np.float32)), aligned_zeros(n_head, PANEL)
-    row_seconds = _seconds(lambda: sparse_times_dense(in_order, panel)) / len(in_order.values)
-    tail_terms = np.square(product.degrees - product.head_degrees).sum()
-    ideal = rows.n_rows / PANEL * product.head_entries * row_seconds + tail_terms / _scatter_rate()
-    return rows.n_rows**2 / seconds, rows.n_rows**2 / ideal
+    """The ceiling is the same work on so few columns that a panel stays in the first-level cache."""
+    rows = ratings.matrix
+
+    def rate(matrix: Any) -> float:
+        product = Product(matrix)
+        size = product.block_size
+        return rows.n_rows**2 / _seconds(
+            lambda: threads.spread(lambda a, b: len(product(matrix.slice_rows(a, b))), rows.n_rows, size)
+        )
+
+    return rate(rows), rate(rows._replace(indices=rows.indices % 64))
 
 
 def _fp_growth(ratings: Any) -> tuple[float, float]:
@@ -63,7 +64,7 @@ def _fp_growth(ratings: Any) -> tuple[float, float]:
 KERNELS = {
     "SGD, 32 factors": (_sgd, "updates", "the same kernel with every row in the first-level cache"),
     "top 10, 32 factors": (_top_n, "multiply-adds", "BLAS on a large square product"),
-    "co-occurrence": (_cooccurrence, "pairs of users", "reading its panel in order, plus a bare counting loop"),
+    "co-occurrence": (_cooccurrence, "pairs of users", "the same kernel with its panel in the first-level cache"),
     "FP-growth at 5%": (_fp_growth, "steps along paths", "a bare counting loop"),
 }
 

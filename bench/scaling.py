@@ -16,15 +16,16 @@ from fastrec_kernels.runtime.threads import available
 
 SETS = ("ml-100k", "ml-1m", "ml-10m", "ml-32m")
 SPECS = (*(name.lower() for name in fr.MODELS), "published:K-LFM")
+# The papers measure these by their predictions, and some rank by predicting every pair.
+PREDICTORS = ("published:CluC-CF", "published:Per-CF", "published:BCF")
 THREADED = ("lfm", "als", "itemknn", "userknn", "bcf")
 
 
 def _cell(point: Any) -> str:
-    times = [
-        f"{seconds:.3g}" if pd.notna(seconds) else point.status
-        for seconds in (point.fit_seconds, point.recommend_seconds)
-    ]
-    text = " / ".join([*times, f"{point.peak_gb:.2f}"]) if pd.notna(point.fit_seconds) else point.status
+    if point.status != "ok":
+        return point.status
+    seconds = point.fit_seconds, point.predict_seconds, point.recommend_seconds
+    text = " / ".join([*("-" if pd.isna(each) else f"{each:.3g}" for each in seconds), f"{point.peak_gb:.2f}"])
     return text + (" (genre profiles)" if "profiles" in point.note else "")
 
 
@@ -48,9 +49,9 @@ def _with_exponents(results: pd.DataFrame) -> str:
 
 @click.command()
 @click.option("--data", "names", multiple=True, help="A data set, in rising size; repeat for more.")
-@click.option("--model", "specs", multiple=True, default=SPECS, help="A model; repeat for more.")
+@click.option("--model", "specs", multiple=True, default=(*SPECS, *PREDICTORS), help="A model; repeat for more.")
 @click.option("--max-seconds", default=600.0, help="The time cap of one point.")
-@click.option("--max-gb", default=12.0, help="The memory cap of one point.")
+@click.option("--max-gb", default=8.0, help="The memory cap of one point.")
 @click.option("--out", type=click.Path(path_type=Path), default="results", help="The folder to write to.")
 @click.option("--resume", type=click.Path(path_type=Path), default="results/sweep.json", help="Finished points.")
 @click.option("--tiny", is_flag=True, help="Run on tiny synthetic data, to see that everything works.")
@@ -66,7 +67,11 @@ def main(names: tuple[str, ...], specs: tuple[str, ...], out: Path, tiny: bool, 
         if chosen := {spec: model for spec, model in models.items() if isinstance(model, base)}:
             # No MovieLens set below ML-10M has tags, so tag models run on synthetic ones throughout.
             labels = names if kind == "ratings" else [f"synthetic:{name.removeprefix('synthetic:')}" for name in names]
-            results = sweep(chosen, {label: partial(load_data, label, {}, kind == "tags") for label in labels}, **caps)
+            sources = {label: partial(load_data, label, {}, kind == "tags") for label in labels}
+            groups = [{s: m for s, m in chosen.items() if (s not in PREDICTORS) == lists} for lists in (True, False)]
+            sweeps = [sweep(group, sources, lists=not number, **caps) for number, group in enumerate(groups) if group]
+            results = pd.concat(sweeps, ignore_index=True)
+            results.loc[results["model"].isin(PREDICTORS), "family"] = "published neighbor"
             plots.scaling(results, out / f"scaling-{kind}.png")
             sizes = ", ".join(f"{size:,}" for size in results["ratings"].unique())
             parts += [

@@ -78,6 +78,17 @@ def test_user_knn(race: Race, work: Workload, name: str) -> None:
     race("UserKNN fit and predict", ours, name, rival, "RMSE", 20)
 
 
+def test_nearest_items(race: Race, work: Workload) -> None:
+    items, cosine = peers.binary(work.ratings).T.tocsr(), peer("similaripy").cosine
+    ours = Entrant(lambda: fr.nearest_neighbors(items, 100), lambda graph: graph.sum() / graph.shape[0])
+    rival = Entrant(
+        lambda: cosine(items, k=101, verbose=False, num_threads=available()),  # each row finds itself
+        lambda graph: (graph.sum() - graph.diagonal().sum()) / graph.shape[0],
+    )
+    sums = race("100 nearest items", ours, "similaripy", rival, "summed cosine", 5 if work.name == "ml-1m" else 2)
+    assert sums[0] == pytest.approx(sums[1], rel=1e-2)
+
+
 def test_item_knn(race: Race, work: Workload) -> None:
     seen, model_class = peers.binary(work.train), peer("implicit", "implicit.nearest_neighbours").CosineRecommender
 

@@ -58,6 +58,29 @@ ODD = {
 }
 
 
+def _orders() -> Any:
+    """Online Retail's rows with a customer and a positive quantity."""
+    rows = pd.read_csv(extra_file("online-retail/online-retail.csv.gz"), dtype={"StockCode": str})
+    rows = rows[rows["CustomerID"].notna() & (rows["Quantity"] > 0)]
+    texts = rows.groupby("StockCode")[["Description"]].first().rename(columns={"Description": "title"})
+    return fr.Ratings(
+        rows, user="CustomerID", item="StockCode", rating=False, item_attributes=texts.rename_axis("item")
+    )
+
+
+def _beauty() -> Any:
+    items = fr.read_attributes(extra_file("amazon-beauty/items.csv"))
+    return fr.read_ratings(extra_file("amazon-beauty/sequences.txt"), layout="lists", item_attributes=items)
+
+
+# Public logs that fastrec cannot download, under FASTREC_DATA.
+LOGS = {
+    "gowalla": lambda: fr.read_ratings(extra_file("gowalla/train.txt"), layout="lists", time=False),
+    "online-retail": _orders,
+    "beauty": _beauty,
+}
+
+
 def real_or_synthetic(name: str) -> str:
     """A MovieLens set's name if it is on this machine, and otherwise its labelled stand-in's."""
     return name if find_local(name) else f"synthetic:{name}"
@@ -65,7 +88,7 @@ def real_or_synthetic(name: str) -> str:
 
 @functools.lru_cache(maxsize=1)
 def load(name: str) -> Workload:
-    ratings = ODD[name]() if name in ODD else load_data(name, {})
+    ratings = (ODD | LOGS)[name]() if name in ODD | LOGS else load_data(name, {})
     return Workload(Path(name).name, ratings, *fr.split.random(ratings, 0.1))
 
 

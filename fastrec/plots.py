@@ -32,13 +32,15 @@ def check_destination(path: PathLike) -> None:
 
 
 @contextlib.contextmanager
-def panels(path: PathLike, n_panels: int = 1, size: tuple[float, float] = (4.6, 3.4)) -> Iterator[list[Any]]:
-    """Yield axes, up to three a row, and write the figure when the block ends."""
+def panels(
+    path: PathLike, n_panels: int = 1, size: tuple[float, float] = (4.6, 3.4), n_columns: int = 0
+) -> Iterator[list[Any]]:
+    """Yield axes, by default up to three a row, and write the figure when the block ends."""
     check_destination(path)
     import matplotlib
     from matplotlib.figure import Figure
 
-    n_columns = 2 if n_panels == 4 else min(3, n_panels)
+    n_columns = n_columns or (2 if n_panels == 4 else min(3, n_panels))
     n_rows = -(-n_panels // n_columns)
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         figure = Figure((size[0] * n_columns, size[1] * n_rows), layout="constrained")
@@ -73,17 +75,26 @@ def comparison(results: pd.DataFrame, path: PathLike) -> None:
 
 
 def scaling(results: pd.DataFrame, path: PathLike) -> None:
-    """Log-log curves of a sweep's time and memory against the number of ratings."""
-    titles = {"fit_seconds": "fit (s)", "recommend_seconds": "top 10 for everyone (s)", "peak_gb": "peak memory (GB)"}
-    with panels(path, 3, (4.4, 4.2)) as all_axes:
-        for number, ((model, count), points) in enumerate(results.groupby(["model", "threads"], sort=False)):
-            label = f"{model}, {count} threads" if results["threads"].nunique() > 1 else str(model)
-            for axes, name in zip(all_axes, titles, strict=True):
-                shown = points[points["status"] == "ok"] if name == "peak_gb" else points
-                axes.plot(
-                    shown["ratings"], shown[name], ("o-", "s--", "^:")[number // 10 % 3], label=label, markersize=3
-                )
-        for axes, title in zip(all_axes, titles.values(), strict=True):
-            axes.set(title=title, xlabel="ratings")
-            log_axes(axes)
-        all_axes[0].figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside right center")
+    """Log-log curves of a sweep's times and memory against the number of ratings, with a row for each family."""
+    titles = {
+        "fit_seconds": "fit (s)",
+        "predict_seconds": "predict 1% (s)",
+        "recommend_seconds": "top 10 for everyone (s)",
+        "peak_gb": "peak memory (GB)",
+    }
+    titles = {name: title for name, title in titles.items() if results[name].notna().any()}
+    families = results.groupby("family", sort=False)
+    with panels(path, len(titles) * len(families), (3.5, 2.7), len(titles)) as all_axes:
+        for row, (family, members) in enumerate(families):
+            own_axes = all_axes[row * len(titles) :][: len(titles)]
+            for number, ((model, count), points) in enumerate(members.groupby(["model", "threads"], sort=False)):
+                label = f"{model}, {count} threads" if results["threads"].nunique() > 1 else str(model)
+                style = {"marker": "os^Dv<>"[number % 7], "markersize": 3, "label": label}
+                for axes, name in zip(own_axes, titles, strict=True):
+                    shown = points[points["status"] == "ok"] if name == "peak_gb" else points
+                    axes.plot(shown["ratings"] / 1e6, shown[name], **style)
+            for axes, (name, title) in zip(own_axes, titles.items(), strict=True):
+                axes.set(title=f"{family}: {title}", xlabel="million ratings")
+                log_axes(axes) if members[name].gt(0).any() else axes.set_visible(False)
+            own_axes[-1].set_visible(True)
+            own_axes[-1].legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)

@@ -13,6 +13,7 @@ from fastrec.core.tag_model import TagModel, rank_posts
 from fastrec.data.columns import as_frame, pick_columns
 from fastrec.data.ids import Ids
 from fastrec.data.tags import Tags
+from fastrec_kernels.ranking.metrics import are_new
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr, count_keys, empty_csr, offsets, take
 
@@ -52,8 +53,7 @@ def _wanted(test: Any, threshold: float | None, exclude_seen: bool, catalog: Cat
     """For each test user the targets that a list may and should hold, and the users who have any."""
     liked = wanted = _liked_in(test, threshold, catalog)
     if exclude_seen:
-        users = catalog.users.positions(test.user_ids)[liked.row_of_entries]
-        is_new = catalog.seen.places(users, liked.indices) < 0
+        is_new = are_new(liked, catalog.users.positions(test.user_ids), catalog.seen)
         wanted = liked if is_new.all() else liked.keep(is_new)
     if len(liked.indices) and not len(wanted.indices):
         cause = "Users have every relevant test pair in training too, so no list may hold one; to count repeats, pass "

@@ -23,21 +23,35 @@ from fastrec._checks import Count, Positive, Share, check, checked
 from fastrec._files import PathLike, replacing, require_writable
 from fastrec._runtime import free_memory, progress
 from fastrec.evaluation.compare import named_models
+from fastrec.split import random
 from fastrec_kernels.runtime.threads import available
 
-MEASURES = ("fit_seconds", "recommend_seconds", "peak_gb")
-_COLUMNS = ("model", "data", "threads", "ratings", "users", "items", "co_rating_pairs", *MEASURES, "status", "note")
+MEASURES = ("fit_seconds", "predict_seconds", "recommend_seconds", "peak_gb")
+_COLUMNS = (
+    "model",
+    "data",
+    "threads",
+    "ratings",
+    "users",
+    "items",
+    "co_rating_pairs",
+    *MEASURES,
+    "status",
+    "note",
+    "family",
+)
+_HELD_OUT = 0.01
 _POLL_SECONDS = 0.01
 _SETUP_SECONDS = 300  # for loading and compiling, which the time cap does not count
 
 
-def _measure(folder: Path, model: Any, max_seconds: float, max_gb: float) -> dict[str, Any]:
+def _measure(folder: Path, model: Any, with_lists: bool, max_seconds: float, max_gb: float) -> dict[str, Any]:
     """Run one point, and watch it. The child reports into a file as it goes, so a killed one leaves its figures."""
-    report, job = folder / "report.json", folder / "model.pickle"
-    job.write_bytes(cloudpickle.dumps(model))
+    report, job = folder / "report.json", folder / "job"
+    job.write_bytes(cloudpickle.dumps((model, with_lists)))
     report.write_text("{}")
     # The child must find a model's module wherever this process did, such as beside the script.
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(str(Path(folder).absolute()) for folder in sys.path)}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)}
     with (folder / "errors.txt").open("w+") as errors:
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", "fastrec.evaluation.scale_point", str(folder)], stderr=errors, env=environment
@@ -60,6 +74,19 @@ def _measure(folder: Path, model: Any, max_seconds: float, max_gb: float) -> dic
     return row | ({"status": "failed", "note": failure} if status == "ok" and child.returncode else {})
 
 
+def _with_held_out(data: Any) -> tuple[Any, pd.DataFrame | None]:
+    if data.is_implicit or len(data) < 1 / _HELD_OUT:
+        return data, None
+    train, test = random(data, _HELD_OUT)
+    return train, test.to_frame()[["user", "item"]]
+
+
+def _family(model: Any) -> str:
+    """The folder of models that it is in."""
+    path = type(model).__module__.split(".")
+    return path[2] if path[:2] == ["fastrec", "models"] else "own"
+
+
 def _read_journal(path: PathLike | None) -> dict[str, dict[str, Any]]:
     if path is None or not require_writable(path).exists():
         return {}
@@ -78,6 +105,7 @@ def sweep(
     max_seconds: Positive = 600,
     max_gb: Positive | None = None,
     resume: Any = None,
+    lists: bool = True,
 ) -> pd.DataFrame:
     """Measure every model on every source of data, and at every thread count."""
     named, journal, rows = named_models(models), _read_journal(resume), []
@@ -87,22 +115,23 @@ def sweep(
     with tempfile.TemporaryDirectory() as scratch, progress("Scaling", len(sources) * len(points), "points") as advance:
         for label, source in sources.items():
             data = source()
-            with Path(scratch, "data.pickle").open("wb") as file:
-                pickle.dump(data, file, pickle.HIGHEST_PROTOCOL)
+            with Path(scratch, "data").open("wb") as file:
+                pickle.dump(_with_held_out(data), file, pickle.HIGHEST_PROTOCOL)
             pairs = int(np.square(data.matrix.degrees).sum() + np.square(data.matrix.column_degrees).sum())
             sizes = {"ratings": len(data), "users": data.n_users, "items": data.n_items, "co_rating_pairs": pairs}
             digest = hashlib.sha256(data.matrix.indices).hexdigest()[:16]
             del data
             for name, count in points:
-                key = f"{named[name]!r}, {count} threads, {label} {digest}, caps {max_seconds:g} s and {max_gb} GB"
+                key = repr((named[name], count, label, digest, float(max_seconds), max_gb, lists))
                 if key not in journal:
                     model = named[name].clone()
                     model.n_threads = count
-                    journal[key] = _measure(Path(scratch), model, max_seconds, max_gb or free_memory() / 1e9)
+                    journal[key] = _measure(Path(scratch), model, lists, max_seconds, max_gb or free_memory() / 1e9)
                     if resume is not None:
                         with replacing(resume) as file:
                             file.write(json.dumps({"points": journal}, indent=1).encode())
-                rows.append({"model": name, "data": label, "threads": count, "note": "", **sizes, **journal[key]})
+                point = {"model": name, "data": label, "threads": count, "note": "", "family": _family(named[name])}
+                rows.append({**point, **sizes, **journal[key]})
                 advance(1)
     return pd.DataFrame(rows, columns=_COLUMNS)
 
@@ -110,8 +139,9 @@ def sweep(
 def scale(
     models: Any, data: Any, *, fractions: Sequence[float] = (0.125, 0.25, 0.5, 1.0), **options: Any
 ) -> pd.DataFrame:
-    """Time ``fit`` and ``recommend`` for everyone, with peak memory, on random fractions of the users.
+    """Time ``fit``, ``predict`` for a held-out 1% and ``recommend`` for everyone, on random fractions of the users.
 
+    Peak memory is measured too, and ``lists=False`` leaves out ``recommend``.
     The frame has a row for each model, fraction and count in ``n_threads``. A point that is refused, or that
     passes ``max_seconds`` or ``max_gb``, says so in ``status``. With ``resume``, a file's name, an
     interrupted sweep goes on where it stopped.
@@ -132,7 +162,11 @@ def exponents(results: pd.DataFrame, against: str = "ratings") -> pd.DataFrame:
         return np.polyfit(sizes, values, 1)[0] if len(set(sizes)) > 1 else np.nan
 
     rows = [
-        {"model": model, "threads": count, **{name.split("_")[0]: slope(points, name) for name in MEASURES}}
+        {
+            "model": model,
+            "threads": count,
+            **{name.split("_")[0]: slope(points, name) for name in MEASURES if name in points},
+        }
         for (model, count), points in results.groupby(["model", "threads"], sort=False)
     ]
     return pd.DataFrame(rows).rename(columns={"peak": "memory"})

@@ -3,6 +3,7 @@
 import json
 import pickle
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from fastrec._files import replacing
 from fastrec.data.ratings import Ratings
 from fastrec.mining.profiles import genre_profiles
 from fastrec_kernels.runtime.jit import timed
+
+_SHORT_SECONDS = 0.5
 
 
 def _with_profiles(model: Any, data: Any) -> tuple[Any, str]:
@@ -21,8 +24,14 @@ def _with_profiles(model: Any, data: Any) -> tuple[Any, str]:
     return data, ""
 
 
+def _warm(call: Callable[[], Any]) -> float:
+    """A short call's first run is mostly the filling of caches, so its best of three counts."""
+    seconds = timed(call)[1]
+    return seconds if seconds > _SHORT_SECONDS else min(seconds, timed(call)[1], timed(call)[1])
+
+
 def main(folder: Path) -> None:
-    model, data = (pickle.loads((folder / name).read_bytes()) for name in ("model.pickle", "data.pickle"))
+    (model, with_lists), (data, held_out) = (pickle.loads((folder / name).read_bytes()) for name in ("job", "data"))
     figures: dict[str, Any] = {}
 
     def report(**more: Any) -> None:
@@ -33,8 +42,11 @@ def main(folder: Path) -> None:
     try:
         data, note = _with_profiles(model, data)
         report(note=note)
-        report(fit_seconds=timed(lambda: model.fit(data))[1])
-        report(recommend_seconds=timed(model.recommend)[1])
+        report(fit_seconds=_warm(lambda: model.fit(data)))
+        if model.rates and held_out is not None:
+            report(predict_seconds=_warm(lambda: model.predict(held_out["user"], held_out["item"])))
+        if with_lists:
+            report(recommend_seconds=_warm(model.recommend))
     except (MemoryError, ValueError) as error:
         report(status="refused", note=str(error))
 

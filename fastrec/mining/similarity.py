@@ -96,11 +96,8 @@ class PairStats:
 
 def _pearson(pairs: PairStats) -> Array:
     """The cosine over shared columns alone. ``Similarity`` has centred the rows on their means."""
-    own, other = pairs.product(2, 0), pairs.product(0, 2)
-    lengths = np.multiply(np.sqrt(own, out=own), np.sqrt(other, out=other), out=own)
-    result = pairs.dot
-    result /= np.maximum(lengths, _TINY, out=lengths)
-    return result
+    measures.divide_by_lengths(*(part.reshape(-1) for part in (pairs.dot, pairs.product(2, 0), pairs.product(0, 2))))
+    return pairs.dot
 
 
 MeasureName = Literal["cosine", "pearson", "jaccard", "euclidean"]

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from fastrec._runtime import progress
+from fastrec.core.baseline import Baseline
 from fastrec.models.factor.factors import UserSystem
 from fastrec_kernels.factor import sgd
 from fastrec_kernels.runtime.jit import Array
@@ -22,13 +23,13 @@ _FINAL_RATE = 0.03
 _MAX_DEVIATIONS = 6.0  # a wild value, such as a play count, is clipped here so that it cannot derail training
 
 
-def units_of(values: Array, standardize: bool) -> tuple[float, float]:
+def units_of(values: Array, baseline: Baseline, standardize: bool) -> tuple[float, float]:
     """Training sees (rating - mean) / unit, so one set of defaults suits every scale."""
     if not standardize:
         return 0.0, 1.0
     spread = float(values[:: 1 + len(values) // 50_000].std(dtype=np.float64))
-    unit = spread or float(values.max()) - float(values.min()) or max(abs(float(values[0])) / 1000, 1e-6)
-    return float(values.mean(dtype=np.float64)), unit
+    unit = spread or baseline.high - baseline.low or max(abs(baseline.high) / 1000, 1e-6)
+    return baseline.mean, unit
 
 
 def penalties_for_ratings(counts: Array) -> Array:

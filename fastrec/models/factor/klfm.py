@@ -75,7 +75,7 @@ class KLFM(FactorModel):
     def _fit(self, ratings: Ratings) -> None:
         require_ratings(self)
         self._require_memory()
-        self.mean_, self.unit_ = units_of(self.ratings_.values, self.standardize)
+        self.mean_, self.unit_ = units_of(self.ratings_.values, self.baseline_, self.standardize)
         rng, descent, baseline = np.random.default_rng(self.random_state), self._descent, self.baseline_
         users, items, cells = self._summarise(ratings, rng)
         class_sides = self._factorise_classes(cells, rng)

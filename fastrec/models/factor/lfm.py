@@ -56,7 +56,7 @@ class LFM(FactorModel):
             raise ValueError("feedback='explicit' needs ratings, and this data has none")
         self._require_memory()
         self.is_implicit_ |= self.feedback == "implicit"
-        self.mean_, self.unit_ = units_of(self.ratings_.values, self.standardize and self.rates)
+        self.mean_, self.unit_ = units_of(self.ratings_.values, self.baseline_, self.standardize and self.rates)
         rng = np.random.default_rng(self.random_state)
         self._train(rng, self._starts(rng), self._learning_rates())
 

@@ -17,18 +17,27 @@ class Biases(NamedTuple):
     items: Array
 
 
+@kernel(inline=True)
+def _less_item(ratings: Csr, entry: int, biases: Biases) -> float:
+    return ratings.values[np.uint64(entry)] - biases.items[np.uint32(ratings.indices[np.uint64(entry)])]
+
+
 @kernel
 def _sweep(ratings: Csr, first: int, last: int, biases: Biases, shrinkage: float, item_sums: Array) -> None:
-    """Solve for these users given the items, and add up what is left for each item."""
+    """Solve for these users given the items, and add up what is left for each item if there is room for that."""
     for user in range(first, last):
         span = entries(ratings.indptr, user)
-        left = 0.0
-        for entry in span:
-            left += ratings.values[entry] - biases.items[np.uint32(ratings.indices[entry])]
-        bias = (left - len(span) * biases.mean) / max(len(span) + shrinkage, 1)
+        bias = 0.0
+        if shrinkage < np.inf:
+            even = odd = 0.0
+            for entry in range(span.start, span.stop - 1, 2):
+                even, odd = even + _less_item(ratings, entry, biases), odd + _less_item(ratings, entry + 1, biases)
+            left = even + odd + (_less_item(ratings, span.stop - 1, biases) if len(span) & 1 else 0.0)
+            bias = (left - len(span) * biases.mean) / max(len(span) + shrinkage, 1)
         biases.users[user] = bias
-        for entry in span:
-            item_sums[np.uint32(ratings.indices[entry])] += ratings.values[entry] - (biases.mean + bias)
+        if len(item_sums):
+            for entry in span:
+                item_sums[np.uint32(ratings.indices[entry])] += ratings.values[entry] - (biases.mean + bias)
 
 
 def fit_biases(ratings: Csr, item_counts: Array, user_shrinkage: float, item_shrinkage: float) -> Biases:
@@ -38,11 +47,11 @@ def fit_biases(ratings: Csr, item_counts: Array, user_shrinkage: float, item_shr
     bounds, item_sums = part_bounds(ratings.indptr, ratings.n_columns), np.zeros(ratings.n_columns)
 
     def sweep(part: int, _: int) -> Array:
-        sums = np.zeros(ratings.n_columns)
+        sums = np.zeros(ratings.n_columns * (number < _SWEEPS))
         _sweep(ratings, bounds[part], bounds[part + 1], biases, shrinkage, sums)
         return sums
 
-    for shrinkage in [np.inf] + [float(user_shrinkage)] * _SWEEPS:  # noqa: B007 (sweep reads it)
+    for number, shrinkage in enumerate([np.inf] + [float(user_shrinkage)] * _SWEEPS):  # noqa: B007 (sweep reads them)
         biases.items[:] = item_sums / np.maximum(item_counts + item_shrinkage, 1)
         item_sums = np.sum(spread(sweep, len(bounds) - 1), axis=0)
     return biases

@@ -16,7 +16,7 @@ from ..similarity.row_blocks import RowBlock, by_blocks, close_row, open_row
 from ..sparse.csr import Csr, entries, offsets, part_bounds, take
 from .forest import Side, jaccard
 
-LIST_LENGTH = 255
+LIST_LENGTH, _NODES_A_PLACE = 255, 64
 UNKNOWN = -1
 
 
@@ -70,13 +70,17 @@ def _make_exact(nodes: Array, others: Array, scores: Array, degrees: Array, out:
         listed[count], out.bounds[node] = -1, bound
 
 
+def list_length(n_nodes: int) -> int:
+    return min(LIST_LENGTH, n_nodes, 16 + n_nodes // _NODES_A_PLACE)
+
+
 def _measure(side: Side, nodes: Array) -> Measure:
     return Measure(JACCARD, with_padding(side.degrees[nodes]), side.degrees)
 
 
 def _closest(side: Side, nodes: Array) -> Closest:
     n_nodes, product = side.nodes.n_rows, side.overlaps
-    length = 0 if product.is_sparse else min(LIST_LENGTH, n_nodes)  # a sparse row costs no more than its list
+    length = 0 if product.is_sparse else list_length(n_nodes)  # a sparse row costs no more than its list
     out = Closest(np.empty((n_nodes, length + 1), np.int32), np.empty((n_nodes, length), np.float32), np.ones(n_nodes))
     out.others[:, 0] = -1
 
@@ -100,21 +104,21 @@ def exits_at(side: Side, is_chosen: Array) -> Exits:
 
 
 @kernel(inline=True)
-def _walk_on(exits: Exits, entry: int, entry_of: Array) -> None:
-    node, step, closest = np.uint32(exits.keystones.indices[entry]), np.int64(exits.steps[entry]), exits.closest
-    exits.targets[entry] = UNKNOWN
+def _walk_on(exits: Exits, entry: int, label_of: Array, entry_of: Array) -> None:
+    """The tables are by node, and their last place, which a list's end points to, has a label of its own."""
+    node, step, label = np.uint32(exits.keystones.indices[entry]), np.int64(exits.steps[entry]), exits.labels[entry]
+    others = exits.closest.others[node]
     while True:
-        other = closest.others[node, np.uint64(step)]
-        if other < 0:
-            exits.similarity[entry] = min(exits.similarity[entry], closest.bounds[node])
-            break
-        target = entry_of[np.uint32(other)]
-        if target >= 0 and exits.labels[np.uint32(target)] != exits.labels[entry]:
-            exits.targets[entry] = target
-            exits.similarity[entry] = jaccard(closest.overlaps[node, step], exits.degrees[node], exits.degrees[other])
+        found = label_of[others[np.uint64(step)]]
+        if min(np.uint32(found - UNKNOWN), np.uint32(found ^ label)):  # one branch, which is rarely taken
             break
         step += 1
-    exits.steps[entry] = step
+    other, exits.steps[entry] = others[step], step
+    if other < 0:
+        exits.similarity[entry] = min(exits.similarity[entry], exits.closest.bounds[node])
+    else:
+        exits.targets[entry] = entry_of[other]
+        exits.similarity[entry] = jaccard(exits.closest.overlaps[node, step], exits.degrees[node], exits.degrees[other])
 
 
 @kernel(inline=True)
@@ -131,8 +135,9 @@ def _tighten(exits: Exits, own: range) -> None:
 
 
 @kernel
-def _walk(exits: Exits, span: Array, labels: Array, best: Array, entry_of: Array) -> None:
-    members, others = exits.keystones.indices, exits.closest.others
+def _walk(exits: Exits, span: Array, labels: Array, best: Array, tables: Array) -> None:
+    members, others, label_of, entry_of = exits.keystones.indices, exits.closest.others, tables[0], tables[1]
+    label_of[-1] = UNKNOWN - 1
     for keystone in range(span[0], span[1]):
         own, is_mixed = entries(exits.keystones.indptr, keystone), False
         if exits.similarity[own.start] < 0:
@@ -140,7 +145,7 @@ def _walk(exits: Exits, span: Array, labels: Array, best: Array, entry_of: Array
         for entry in own:
             prefetch(labels, exits.edges[min(entry + 16, len(members) - 1)])
             exits.labels[entry] = labels[np.uint32(exits.edges[entry])]
-            entry_of[np.uint32(members[entry])] = entry
+            label_of[np.uint32(members[entry])], entry_of[np.uint32(members[entry])] = exits.labels[entry], entry
             is_mixed |= exits.labels[entry] != exits.labels[own.start]
         for entry in own:
             ahead = min(entry + 8, len(members) - 1)
@@ -152,17 +157,18 @@ def _walk(exits: Exits, span: Array, labels: Array, best: Array, entry_of: Array
             elif target == UNKNOWN or exits.labels[target] == exits.labels[entry]:
                 exits.targets[entry] = UNKNOWN
                 if exits.similarity[entry] > best[exits.labels[entry]]:
-                    _walk_on(exits, entry, entry_of)
+                    _walk_on(exits, entry, label_of, entry_of)
         for entry in own:
-            entry_of[np.uint32(members[entry])] = UNKNOWN
+            label_of[np.uint32(members[entry])] = UNKNOWN
         _tighten(exits, own)
 
 
 def walk(exits: Exits, labels: Array, best: Array) -> None:
     """Bring up to date each exit that could beat its community's ``best``."""
-    bounds, n_nodes = part_bounds(8 * exits.keystones.indptr), exits.keystones.n_columns
+    bounds, n_nodes = part_bounds(16 * exits.keystones.indptr), exits.keystones.n_columns
     spread(
-        lambda a, b: _walk(exits, bounds[a : b + 1], labels, best, np.full(n_nodes, UNKNOWN, np.int32)), len(bounds) - 1
+        lambda a, b: _walk(exits, bounds[a : b + 1], labels, best, np.full((2, n_nodes + 1), UNKNOWN, np.int32)),
+        len(bounds) - 1,
     )
 
 

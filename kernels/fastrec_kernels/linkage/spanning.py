@@ -17,15 +17,18 @@ from ..runtime.bits import prefetch
 from ..runtime.jit import Array, kernel
 from ..similarity.cooccurrence import Product
 from ..similarity.measures import with_padding
-from ..sparse.csr import Csr, take, transpose
-from .exits import LIST_LENGTH, UNKNOWN, Exits, exits_at, scan, walk
+from ..similarity.panels import BITS
+from ..sparse.csr import Csr, entries, take, transpose
+from .exits import UNKNOWN, Exits, exits_at, list_length, scan, walk
 from .forest import Links, Side, find_root, room_for, unite
 from .keystones import cycles_to_span, spanning_trees
 
 _MEMBERS_IN_A_LIST = 4  # a keystone that puts so many of its nodes in a list is better walked
-_CYCLES_AN_EDGE = 4000.0  # that spanning a keystone may cost beyond the scans that it saves
+# What an edge costs, in cycles, unless its keystone is spanned whole: a walk, its share of some passes over the
+# nodes' rows, and at a keystone that lists rarely meet, scans of its members.
+_WALK, _PASSES, _SPARSE_ROWS, _SCANS = 500.0, 2.0, 1500.0, 5.0
 _CHUNK = 1 << 22  # serial passes return to Python this often, for Ctrl-C
-_GROWTH = 16  # of the largest community whose doubts are settled, from one time to the next
+_GROWTH = 64  # of the largest community whose doubts are settled, from one time to the next
 _SURE = 2.0
 
 
@@ -62,14 +65,17 @@ def _offer_links(links: Links, now: _Round) -> int:
 
 @kernel
 def _offer_exits(exits: Exits, now: _Round) -> None:
-    for entry in range(len(exits.edges)):
-        prefetch(now.best.similarity, exits.labels[min(entry + 16, len(exits.edges) - 1)])
-        community, target, similarity = exits.labels[entry], exits.targets[entry], exits.similarity[entry]
-        if similarity > 0 and similarity > now.best.similarity[community]:
-            if target == UNKNOWN:
-                now.doubts[community] = max(now.doubts[community], similarity)
-            else:
-                _offer(now.best, community, exits.edges[entry], exits.edges[target], similarity)
+    for keystone in range(len(exits.keystones.indptr) - 1):
+        for entry in entries(exits.keystones.indptr, keystone):
+            community, target, similarity = exits.labels[entry], exits.targets[entry], exits.similarity[entry]
+            if similarity < 0:  # all edges here are in one community
+                break
+            prefetch(now.best.similarity, exits.labels[min(entry + 16, len(exits.edges) - 1)])
+            if similarity > now.best.similarity[community]:
+                if target == UNKNOWN:
+                    now.doubts[community] = max(now.doubts[community], similarity)
+                else:
+                    _offer(now.best, community, exits.edges[entry], exits.edges[target], similarity)
 
 
 @kernel
@@ -135,8 +141,12 @@ def _sides(graph: Csr) -> list[Side]:
 
 def _offers(side: Side) -> tuple[Links, Exits]:
     degrees, cycles = side.keystones.degrees, cycles_to_span(side)
-    is_rare = side.overlaps.is_sparse | (degrees * LIST_LENGTH < _MEMBERS_IN_A_LIST * side.nodes.n_rows)
-    is_small = cycles <= degrees * (_CYCLES_AN_EDGE + 5.0 * degrees * is_rare)
+    n_nodes, n_edges = side.nodes.n_rows, len(side.edges)
+    row_cycles = (
+        _SPARSE_ROWS if side.overlaps.is_sparse else n_nodes * (1.5 * n_nodes / n_edges + BITS.cycles / BITS.n_lanes)
+    )
+    is_rare = side.overlaps.is_sparse | (degrees * list_length(n_nodes) < _MEMBERS_IN_A_LIST * n_nodes)
+    is_small = cycles <= degrees * (_WALK + _PASSES * row_cycles + _SCANS * degrees * is_rare)
     trees = spanning_trees(side, np.flatnonzero(is_small & (degrees > 1)), cycles)
     return trees, exits_at(side, ~is_small & (degrees > 1))
 
@@ -157,7 +167,7 @@ def spanning_forest(graph: Csr, advance: Callable[[float], object] = lambda _: N
         n_sure = np.count_nonzero((now.best.similarity > 0) & ~is_in_doubt) - 1
         if not n_sure and not is_in_doubt.any():
             break
-        if 4 * n_sure < np.count_nonzero(is_in_doubt):
+        if n_sure < np.count_nonzero(is_in_doubt):
             largest = max(_GROWTH * largest, now.sizes[is_in_doubt].min())
             _settle_doubts(sides, all_exits, now, largest)
         parents, before = np.full(len(now.sizes), -1, np.int32), count

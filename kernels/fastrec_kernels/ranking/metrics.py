@@ -37,3 +37,20 @@ def tally_hits(lists: Array, rows: Array, relevant: Csr, discounts: Array) -> Ar
 
     spread(tally, len(lists), 16_384)
     return out.T
+
+
+@kernel
+def _find_new(wanted: Csr, rows: Array, seen: Csr, owners: Array, out: Array) -> None:
+    for index in range(len(rows)):
+        if rows[index] >= 0 and len(entries(wanted.indptr, index)):
+            for entry in entries(seen.indptr, rows[index]):
+                owners[np.uint32(seen.indices[entry])] = index
+            for entry in entries(wanted.indptr, index):
+                out[entry] = owners[wanted.indices[entry]] != index
+
+
+def are_new(wanted: Csr, rows: Array, seen: Csr) -> Array:
+    """Whether each entry is missing from its row's row of ``seen``. A row or a column of -1 is in none."""
+    out = np.ones(len(wanted.indices), np.bool_)
+    _find_new(wanted, rows, seen, np.full(seen.n_columns + 1, -1, np.int32), out)
+    return out

@@ -30,7 +30,7 @@ from .measures import DISTANCE, Measure, with_padding
 from .panels import largest_in_halves
 
 Advance = Callable[[int], object] | None
-_SAMPLED_ROWS, _MARGIN = 128, 1.004
+_SAMPLED_ROWS, _STANDARD_ERRORS = 128, 3
 
 
 def _adds_exactly(largest_halves: int, squares: Array) -> bool:
@@ -147,10 +147,9 @@ def _mean_max_and_densest(distances: Distances, advance: Advance) -> tuple[float
     """
     n = distances.rows.n_rows
     sample = np.argsort(distances.squares[:n])[np.linspace(0, n, 2 * _SAMPLED_ROWS, False).astype(int)[1::2]]
-    estimate = sum(_by_blocks(distances, sample, lambda block: block.sum(dtype=np.float64))) / (
-        len(sample) * max(1, n - 1)
-    )
-    radius = float(np.float32(estimate * _MARGIN))
+    means = np.concatenate(_by_blocks(distances, sample, lambda block: block.sum(axis=1))) / max(1, n - 1)
+    error = np.sqrt(np.square(np.diff(means)).mean() / 2 / len(means))  # of a sample that is stratified by norm
+    radius = float(np.float32(means.mean() + _STANDARD_ERRORS * error))
     mean, largest, bounds = _survey(distances, radius, advance)
     bounds, counts = bounds if mean <= radius else np.full(n, n), np.full(n, -1)
     limit = np.float32(mean)  # a float32 is below the mean exactly if it is below the next float32 up from it
@@ -184,8 +183,8 @@ def max_min(distances: Distances, alpha: float | None, advance: Advance = None) 
     while (gap := float(nearest[farthest := int(nearest.argmax())])) > limit or (gap > 0 and len(centers) == 1):
         if farthest not in ready:
             # Far rows tend to stay far, so fetch the likely next centres together, as many as were of use.
-            size = min(2 * n_used, distances.product.block_size * available(), n)
-            likely = np.union1d(np.argpartition(-nearest, size - 1)[: size - 1], [farthest])
+            size = min(2 * n_used, distances.product.block_size * available() - 1, n)
+            likely = np.union1d(np.argpartition(-nearest, size - 1)[:size], [farthest])
             likely, n_used = likely[nearest[likely] >= min(limit, gap)], 0
             ready = dict(zip(likely.tolist(), itertools.chain(*_by_blocks(distances, likely, list)), strict=True))
         _add_center(ready[farthest], len(centers), nearest, labels)

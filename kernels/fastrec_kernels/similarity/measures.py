@@ -156,3 +156,10 @@ def finish_sparse(measure: Measure, block: Csr, room: Array) -> None:
             for entry in span:
                 room[np.uint64(entry - span.start)] = measure.other_groups[np.uint32(block.indices[entry])]
             _weigh_groups(measure, query, room, out)
+
+
+@kernel
+def divide_by_lengths(products: Array, own_squares: Array, other_squares: Array) -> None:
+    """Pearson's last step, cell by cell and in place."""
+    for at in range(len(products)):
+        products[at] /= max(np.sqrt(own_squares[at]) * np.sqrt(other_squares[at]), np.float32(1e-30))
