@@ -30,6 +30,7 @@ from .mining.similarity import PairStats as PairStats
 from .models.papers import published as published
 
 # A class named here is exported, loads from a file, is known to the command line, and joins the contract suite.
+from .models.blend.blend import Blend as Blend
 from .models.baselines import Popular as Popular
 from .models.baselines import Bias as Bias
 from .models.factor.lfm import LFM as LFM

@@ -92,7 +92,7 @@ def last_basket(data: Any) -> Split:
     ticks, degrees = _timeline(data).ticks, data.log.degrees
     starts, degrees = data.log.indptr[:-1][degrees > 0], degrees[degrees > 0]
     first, last = np.minimum.reduceat(ticks, starts), np.maximum.reduceat(ticks, starts)
-    return partition(data, (ticks == np.repeat(last, degrees)) & np.repeat(first < last, degrees), "last")
+    return partition(data, (ticks == np.repeat(last, degrees)) & np.repeat(first < last, degrees), "last-basket")
 
 
 @checked

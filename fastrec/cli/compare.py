@@ -6,8 +6,8 @@ import click
 from fastrec.cli import inputs, protocol
 from fastrec.cli.output import check_outputs, emit, output_option, plot_option
 
-_FOR_RATINGS = ("popular", "bias", "lfm", "klfm", "userknn", "cluccf", "bcf", "als")
-_FOR_CLICKS = ("popular", "itemknn", "lfm", "als")
+_FOR_RATINGS = ("blend", "popular", "bias", "lfm", "klfm", "userknn", "cluccf", "bcf", "als")
+_FOR_CLICKS = ("blend", "popular", "itemknn", "lfm", "als")
 
 
 @click.command("compare")

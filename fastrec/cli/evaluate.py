@@ -39,7 +39,7 @@ def command(
     from fastrec.evaluation.compare import describe_splits, make_splits
     from fastrec.evaluation.metrics import evaluate
     from fastrec.io.readers import read_lists_like
-    from fastrec.models.papers import for_top_n
+    from fastrec.models.blend.blend import Blend
 
     check_outputs(output)
     scoring, test = protocol.take_scoring(options), test or test_file
@@ -59,5 +59,5 @@ def command(
         if lists:
             scores = evaluate(read_lists_like(lists, table), held_out, train=train, **scoring)
         else:
-            scores = evaluate((models[0] if models else for_top_n(train)).fit(train), held_out, **scoring)
+            scores = evaluate((models[0] if models else Blend()).fit(train), held_out, **scoring)
     emit(pd.DataFrame([scores]), output)

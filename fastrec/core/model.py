@@ -12,7 +12,7 @@ from fastrec.core.baseline import Baseline
 from fastrec.core.catalog import Catalog
 from fastrec.core.estimator import is_fitted, lacking, refitting, serving, state_of, turn_of
 from fastrec.core.feedback import Feedback
-from fastrec.core.history import history_row
+from fastrec.core.history import Newcomer, read_history
 from fastrec.core.ranking import Scorer, as_frame, one_list, rank
 from fastrec.core.recommender import Recommender
 from fastrec.core.source import Source
@@ -23,7 +23,7 @@ from fastrec.data.tags import Tags
 from fastrec_kernels.ranking.scores import Scores, only_themselves
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
-from fastrec_kernels.sparse.csr import Csr, take
+from fastrec_kernels.sparse.csr import Csr, empty_csr, take
 
 
 class Update(NamedTuple):
@@ -32,7 +32,7 @@ class Update(NamedTuple):
     earlier: Any
     users: Array
     items: Array
-    added: Csr
+    new: Ratings
 
 
 class Model(Recommender):
@@ -67,6 +67,7 @@ class Model(Recommender):
     # Whether users, or items, that have attributes but no ratings get a place in the model.
     _keeps_unrated_users: ClassVar[bool] = False
     _keeps_unrated_items: ClassVar[bool] = False
+    _uses_times: ClassVar[bool] = False
 
     # What a model provides.
 
@@ -84,6 +85,13 @@ class Model(Recommender):
     def _score_history(self, history: Csr, attributes: Mapping[str, Any] | None) -> Scores:
         """Every item's score for a new user, whose ratings are the one row of ``history``."""
         raise lacking(self, "recommend for a new user", "_score_history")
+
+    def _score_newcomer(self, newcomer: Newcomer, attributes: Mapping[str, Any] | None) -> Scores:
+        """For a model that needs more of a history than ``_score_history`` gets."""
+        evidence = newcomer.likes if self._ranks_by_likes else newcomer.rated
+        if not len(evidence.indices) and not attributes:
+            return self._score_strangers(evidence.degrees)
+        return self._score_history(evidence.with_ones() if self.is_implicit_ else evidence, attributes)
 
     def _score_similar(self, items: Array) -> Scores:
         raise lacking(self, "find similar items", "_score_similar")
@@ -161,12 +169,13 @@ class Model(Recommender):
             with refitting(self) as fresh:
                 new = earlier.as_data(data)
                 new = new.select(np.ones(len(new), bool))
+                new = new.with_unrated(self._keeps_unrated_users, self._keeps_unrated_items)
                 merged = _merged(earlier._training_data(), new, earlier.rates)
                 fresh._take_data(merged)
                 fresh._learn_baseline()
                 users, items = merged.user_ids, merged.item_ids
                 places = users.positions(earlier.user_ids_), items.positions(earlier.item_ids_)
-                fresh._resume(merged, Update(earlier, *places, new.placed(users, items).matrix))
+                fresh._resume(merged, Update(earlier, *places, new.placed(users, items)))
         return self
 
     # Serving.
@@ -200,16 +209,12 @@ class Model(Recommender):
             raise TypeError(f"attributes must map names to values, not be a {type(attributes).__name__}")
         attributes = dict(attributes) if attributes is not None and len(attributes) else None
         with serving(self) as state:
-            catalog, feedback = state.catalog_, state.catalog_.feedback
-            row = history_row(history, state.item_ids_, feedback.typical_like, state._column_names)
-            evidence = feedback.newcomers_likes(row) if state._ranks_by_likes else row
-            evidence = evidence.with_ones() if state.is_implicit_ else evidence
+            newcomer = read_history(history, state.catalog_, state._column_names, state._uses_times)
             if attributes:
                 state._check_attributes(attributes)
-            has_evidence = len(evidence.indices) or attributes
-            scores = state._score_history(evidence, attributes) if has_evidence else catalog.popular(row.degrees)
-            seen = feedback.newcomers_seen(row) if exclude_seen else row._replace(indptr=np.zeros(2, np.int64))
-            return one_list(scores, state.item_ids_, n, seen, catalog.penalty(items, exclude))
+            scores = state._score_newcomer(newcomer, attributes)
+            seen = newcomer.seen if exclude_seen else empty_csr(1, len(state.item_ids_))
+            return one_list(scores, state.item_ids_, n, seen, state.catalog_.penalty(items, exclude))
 
     @checked
     def similar_items(self, items: Any, n: Count = 10) -> pd.DataFrame:

@@ -50,6 +50,10 @@ class Recommender(Estimator):
         """Every target's score for a block of user positions. Several threads may call this at once."""
         raise NotImplementedError(f"{type(self).__name__} must define _score_users")
 
+    def _score_strangers(self, rows: Array) -> Scores:
+        """Every target's score for as many users as ``rows``, of whom nothing is known."""
+        return self.catalog_.popular(rows)
+
     def _block_size(self, n_users: int) -> int:
         """How many of so many users to score at a time."""
         return min(256, max(16, 2**22 // len(self.catalog_) // 16 * 16))
@@ -145,10 +149,11 @@ def rank_users(state: Recommender, users: Array, n: int, filters: Filters) -> Ra
     personal = Scorer(state._score_users, len(state.catalog_), state._block_size(max(1, int(known.sum()))))
     if known.all():
         return rank(personal, users, n, filters)
-    ranking = rank(Scorer(state.catalog_.popular, personal.n_targets), users, n, filters)
-    ranking.columns[known], ranking.scores[known] = rank(
-        personal, users[known], n, filters._replace(rows=filters.rows[known])
-    )
+    shape = len(users), min(n, personal.n_targets)
+    ranking = Ranking(np.empty(shape, np.int32), np.empty(shape, np.float32))
+    for rows, scorer in ((known, personal), (~known, Scorer(state._score_strangers, personal.n_targets))):
+        part = rank(scorer, users[rows], n, filters._replace(rows=filters.rows[rows]))
+        ranking.columns[rows], ranking.scores[rows] = part
     return ranking
 
 

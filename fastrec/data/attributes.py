@@ -28,12 +28,12 @@ class Branch(TypedDict):
     leaves: list[Any]  # the categories, the lower edges of the bands, or a number's mean and spread
 
 
-def _label(value: Any) -> str:
+def label_of(value: Any) -> str:
     """One spelling for a category, whether it arrives as 3, 3.0 or "3"."""
     return str(int(value)) if isinstance(value, float | np.floating) and value.is_integer() else str(value)
 
 
-def _memberships(column: pd.Series) -> tuple[Array, Array, Any]:
+def memberships(column: pd.Series) -> tuple[Array, Array, Any]:
     """For each value, or each value in a list: its row and its number among the distinct; and the distinct."""
     values, rows = column.array, np.arange(len(column))
     if column.dtype == object:
@@ -44,7 +44,7 @@ def _memberships(column: pd.Series) -> tuple[Array, Array, Any]:
     return rows[codes >= 0], codes[codes >= 0], distinct
 
 
-def _numbers(column: pd.Series) -> Array:
+def numbers_of(column: pd.Series) -> Array:
     try:
         values = pd.to_numeric(column).to_numpy(float, na_value=np.nan)
     except (ValueError, TypeError) as error:
@@ -55,7 +55,7 @@ def _numbers(column: pd.Series) -> Array:
 def _branch(column: pd.Series, numbers: Literal["bands", "number"]) -> Branch:
     name = str(column.name)
     if column.dtype.kind in "iuf":
-        values = _numbers(column)
+        values = numbers_of(column)
         values = values[~np.isnan(values)]
         if len(distinct := np.unique(values)) < 2:
             return Branch(name=name, kind="category", leaves=[])
@@ -64,12 +64,12 @@ def _branch(column: pd.Series, numbers: Literal["bands", "number"]) -> Branch:
         if len(distinct) > _N_BANDS:
             distinct = np.unique(np.quantile(values, np.arange(_N_BANDS) / _N_BANDS, method="higher"))
         return Branch(name=name, kind="bands", leaves=distinct.tolist())
-    _, codes, distinct = _memberships(column)
+    _, codes, distinct = memberships(column)
     if len(distinct) > max(30, len(codes) / 2):  # titles or postcodes: they name rows, and do not group them
         return Branch(name=name, kind="category", leaves=[])
     counts: Counter[str] = Counter()
     for value, count in zip(distinct.tolist(), np.bincount(codes), strict=True):
-        counts[_label(value)] += count
+        counts[label_of(value)] += count
     shared = [label for label, count in counts.most_common(_MAX_LEAVES) if count > 1]
     return Branch(name=name, kind="category", leaves=sorted(shared))
 
@@ -112,12 +112,12 @@ def encode(tree: Sequence[Branch], frame: pd.DataFrame | None, ids: pd.Index) ->
             continue
         column, leaves, first = frame[branch["name"]], branch["leaves"], branches.searchsorted(number)
         if branch["kind"] == "category":
-            rows, codes, distinct = _memberships(column)
+            rows, codes, distinct = memberships(column)
             places = {leaf: place for place, leaf in enumerate(leaves)}
-            found = np.array([places.get(_label(value), -1) for value in distinct.tolist()], int)[codes]
+            found = np.array([places.get(label_of(value), -1) for value in distinct.tolist()], int)[codes]
             encoded[targets[rows[found >= 0]], first + found[found >= 0]] = 1
             continue
-        values = _numbers(column)
+        values = numbers_of(column)
         rows, values = targets[~np.isnan(values)], values[~np.isnan(values)]
         if branch["kind"] == "bands":
             encoded[rows, first + np.searchsorted(leaves[1:], values, "right")] = 1

@@ -13,7 +13,7 @@ from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr
 
 MAX_ROWS = 2**31 - 1
-SplitKind = Literal["random", "last", "time"]
+SplitKind = Literal["random", "last", "last-basket", "time"]
 
 
 class Interactions:

@@ -4,9 +4,6 @@ from typing import Any
 
 from fastrec._checks import unknown_name
 from fastrec.core.registry import MODELS, resolve
-from fastrec.data.ratings import Ratings
-
-_EASE_IS_CHEAP_UP_TO = 5000  # items: a second to fit, and a file of 100 MB
 
 _PLAIN_SGD = {
     "dislikes": False,
@@ -84,8 +81,3 @@ def by_name(name: str) -> Any:
     if (plain := name.lower().replace("-", "").replace("_", "")) not in by_lower:
         raise unknown_name("model", name, [*by_lower, *(f"published:{paper}" for paper in PUBLISHED)])
     return resolve(by_lower[plain])()
-
-
-def for_top_n(ratings: Ratings) -> Any:
-    """A sound model for lists: the most accurate one while it is cheap, and else one that takes any size."""
-    return resolve("EASE")() if ratings.n_items <= _EASE_IS_CHEAP_UP_TO else resolve("ALS")()

@@ -5,24 +5,37 @@ from typing import Any
 import numpy as np
 
 from fastrec._checks import Positive
-from fastrec._runtime import require_memory
+from fastrec._runtime import progress, require_memory
 from fastrec.core.explanation import Terms
 from fastrec.core.model import Model
 from fastrec.core.state import fitted
 from fastrec.data.ratings import Ratings
 from fastrec.mining.weighting import typical_degree
+from fastrec_kernels.factor.dense import negate_and_invert
 from fastrec_kernels.ranking.linear import is_worth_packing, through_matrix
 from fastrec_kernels.ranking.scores import Scores, only_positive
-from fastrec_kernels.runtime import threads
-from fastrec_kernels.runtime.forks import imported
 from fastrec_kernels.runtime.jit import Array
-from fastrec_kernels.runtime.simd import padded
-from fastrec_kernels.similarity.cooccurrence import gram
+from fastrec_kernels.runtime.threads import spread
+from fastrec_kernels.similarity.cooccurrence import upper_gram
 from fastrec_kernels.sparse.csr import Csr
-from fastrec_kernels.sparse.products import mirror_upper
 
-MAX_ITEMS = 45_000  # LAPACK's 32-bit builds cannot index a larger square
+MAX_ITEMS = 45_000
 _WAY_OUT = "ItemKNN, ALS and LFM take a catalogue of any size."
+
+
+def ridge_weights(likes: Csr, regularization: float | None) -> Array:
+    by_item = likes.with_ones().transposed()
+    matrix, n = upper_gram(by_item), by_item.n_rows
+    matrix[np.diag_indices(n)] += regularization or 25 * max(1, typical_degree(by_item.degrees)) ** 0.5
+    try:
+        with progress("Inverting", n, "items") as advance:
+            negate_and_invert(matrix, advance)
+    except np.linalg.LinAlgError:
+        raise ValueError("The item matrix is singular in float32; raise regularization") from None
+    scales = -1 / matrix.diagonal()
+    spread(lambda start, stop: np.multiply(matrix[start:stop], scales, out=matrix[start:stop]), n, 1 + 2**21 // n)
+    np.fill_diagonal(matrix, 0)
+    return matrix
 
 
 class EASE(Model):
@@ -42,24 +55,11 @@ class EASE(Model):
     weights_: Array = fitted("float32", "items", "items")
 
     def _fit(self, ratings: Ratings) -> None:
-        lapack = imported("scipy.linalg.lapack")
-
-        n, size = ratings.n_items, padded(ratings.n_items)
+        n = ratings.n_items
         if n > MAX_ITEMS:
             raise MemoryError(f"EASE takes up to {MAX_ITEMS:,} items; {n:,} need {4e-9 * n * n:,.0f} GB. {_WAY_OUT}")
-        require_memory(4.2 * size**2, f"EASE on {n:,} items", _WAY_OUT)
-        by_user = self.catalog_.likes.with_ones()
-        matrix = gram(by_user.transposed())
-        matrix[np.diag_indices(size)] += self.regularization or 25 * typical_degree(self.catalog_.popularity) ** 0.5
-        # LAPACK reads the transpose, so our upper triangle is its lower one. Both steps work in place.
-        with threads.blas_limit(threads.available()):
-            _, failure = lapack.spotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
-            if failure or lapack.spotri(matrix.T, lower=True, overwrite_c=True)[1]:
-                raise ValueError("The item matrix is singular in float32; raise regularization")
-        mirror_upper(matrix)
-        matrix /= -matrix.diagonal().copy()
-        np.fill_diagonal(matrix, 0)
-        self.weights_ = matrix[:n, :n].copy()
+        require_memory(4.1 * n**2, f"EASE on {n:,} items", _WAY_OUT)
+        self.weights_ = ridge_weights(self.catalog_.likes, self.regularization)
 
     def _block_size(self, n_users: int) -> int:
         n_entries = n_users * len(self.catalog_.likes.indices) // len(self.user_ids_)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.jit import Array
-from ..sparse.csr import Csr, offsets
+from ..sparse.csr import Csr, empty_csr, offsets
 from ..sparse.products import PANEL
 
 BARRED = np.float32(-np.inf)
@@ -50,7 +50,13 @@ class Stretches(NamedTuple):
     size: int
 
 
-Scores = Array | Factors | Votes | Signed | Stretches
+class Shortlist(NamedTuple):
+    """Scores for the columns that ``propose(filters, n)`` deems worth it: at least ``n`` that pass, if there are."""
+
+    propose: Callable[["Filters", int], Csr]
+
+
+Scores = Array | Factors | Votes | Signed | Stretches | Shortlist
 
 
 def only_positive(scores: Array | Csr) -> Votes:
@@ -82,6 +88,10 @@ def no_penalty(n_columns: int) -> Array:
     penalty = np.zeros(-(-n_columns // PANEL) * PANEL, np.float32)
     penalty[n_columns:] = BARRED
     return penalty
+
+
+def no_filters(n_rows: int, n_columns: int) -> Filters:
+    return Filters(empty_csr(1, n_columns), np.zeros(n_rows, np.int32), no_penalty(n_columns))
 
 
 def only_themselves(rows: Array, penalty: Array) -> Filters:

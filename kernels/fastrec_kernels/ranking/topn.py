@@ -16,7 +16,7 @@ from ..runtime.simd import (
 from ..runtime.threads import spread
 from ..sparse.csr import Csr, entries, part_bounds
 from ..sparse.products import PANEL, load4, multiply_panel, row_times_panel, store4
-from .scores import BARRED, Factors, Filters, Panels, Ranking, Scores, Signed, Stretches, Votes, joined
+from .scores import BARRED, Factors, Filters, Panels, Ranking, Scores, Shortlist, Signed, Stretches, Votes, joined
 from .selection import gather_best, in_order, keep_best, key_of, push, ranking_of, room_for_maxima
 
 _TILE = 4096
@@ -96,14 +96,14 @@ def _mark_seen(filters: Filters, row: int, marks: Array, value: bool) -> None:
 
 
 @kernel
-def _select_sparse(scores: Csr, filters: Filters, marks: Array, keys: Array, out: Array) -> None:
+def _select_sparse(scores: Csr, floor: float, filters: Filters, marks: Array, keys: Array, out: Array) -> None:
     for row in range(len(out)):
         _mark_seen(filters, row, marks, np.True_)
         count = 0
         for entry in entries(scores.indptr, row):
             column, score = np.uint32(scores.indices[entry]), scores.values[entry]
             keys[count] = key_of(score, np.int64(column))
-            count += (score + filters.penalty[column] > 0) & ~marks[column]
+            count += (score + filters.penalty[column] > floor) & ~marks[column]
         keep_best(keys, count, out[row])
         _mark_seen(filters, row, marks, np.False_)
 
@@ -194,7 +194,7 @@ def _top_of_block(scores: Array | Csr | Factors, floor: float, filters: Filters,
     keys, row_bias, none = np.empty((n_rows, n), np.int64), np.zeros(n_rows, np.float32), np.empty((0, 0), np.float32)
     if isinstance(scores, Csr):
         room = np.empty(max(n, scores.degrees.max()) + 1, np.int64)
-        _select_sparse(scores, filters, np.zeros(n_columns, np.bool_), room, keys)
+        _select_sparse(scores, floor, filters, np.zeros(n_columns, np.bool_), room, keys)
     elif isinstance(scores, Factors):
         row_bias, bias = scores.row_bias, filters.penalty.copy()
         bias[: len(scores.column_bias)] += scores.column_bias
@@ -213,6 +213,8 @@ def top_n(scores: Scores | Panels, filters: Filters, n: int) -> Ranking:
         return joined(
             [top_n(scores.score(*span), filters._replace(rows=filters.rows[slice(*span)]), n) for span in spans]
         )
+    if isinstance(scores, Shortlist):
+        return _top_of_block(scores.propose(filters, n), -np.inf, filters, n)
     if isinstance(scores, Signed):
         return _top_signed(scores, filters, n)
     values, floor = (scores.scores, 0.0) if isinstance(scores, Votes) else (scores, -np.inf)

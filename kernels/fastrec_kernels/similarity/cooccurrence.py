@@ -16,7 +16,6 @@ from ..runtime.jit import Array, kernel
 from ..runtime.simd import LANES, aligned_empty, aligned_zeros, padded
 from ..runtime.threads import spread
 from ..sparse.csr import Csr
-from ..sparse.products import mirror_upper
 from .measures import DISTANCE, MINUS_DISTANCE, PRODUCT, Measure, finish_dense, finish_lanes, finish_sparse
 from .panels import BYTES, Route, largest_in_halves, multiply, panel_of, route_for
 from .reducers import Best, Rows, take
@@ -164,14 +163,13 @@ class Product:
         return top_n(Stretches(score, padded(self.scatter_size)), only_themselves(selves, no_penalty(self.n_others)), n)
 
 
-def gram(rows: Csr) -> Array:
-    """All products among the rows, for half the work."""
+def upper_gram(rows: Csr) -> Array:
+    """All products among the rows, on and above the diagonal."""
     product, n = Product(rows), rows.n_rows
-    matrix = aligned_zeros(padded(n), padded(n))
+    matrix = aligned_zeros(n, n)
 
-    def fill_upper(start: int, stop: int) -> None:
-        matrix[start:stop, start:n] = product(rows.slice_rows(start, stop), first=start)[:, start:]  # type: ignore[call-overload]
+    def fill(start: int, stop: int) -> None:
+        matrix[start:stop, start:] = product(rows.slice_rows(start, stop), first=start)[:, start:]  # type: ignore[call-overload]
 
-    spread(fill_upper, n, product.block_size)
-    mirror_upper(matrix)
+    spread(fill, n, product.block_size)
     return matrix

@@ -27,7 +27,7 @@ def count_terms(queries: Csr, column_degrees: Array) -> Array:
 
 
 @kernel(inline=True)
-def _fetch_ahead(queries: Csr, entry: int, by_column: Csr) -> None:
+def fetch_ahead(queries: Csr, entry: int, by_column: Csr) -> None:
     """A short column is over before the processor's own prefetcher has noticed it."""
     column = np.uint32(queries.indices[min(entry + 2, len(queries.indices) - 1)])
     start = by_column.indptr[column]
@@ -43,7 +43,7 @@ def scatter_dense(queries: Csr, by_column: Csr, out: Array) -> None:
         for other in range(len(sums)):
             sums[other] = 0
         for entry in entries(queries.indptr, row):
-            _fetch_ahead(queries, entry, by_column)
+            fetch_ahead(queries, entry, by_column)
             value = queries.values[entry]
             for term in entries(by_column.indptr, queries.indices[entry]):
                 at = np.uint32(by_column.indices[term])
@@ -57,7 +57,7 @@ def _gather(queries: Csr, by_column: Csr, places: Array, out: Csr) -> None:
     for row in range(len(queries.indptr) - 1):
         row_start = filled
         for entry in entries(queries.indptr, row):
-            _fetch_ahead(queries, entry, by_column)
+            fetch_ahead(queries, entry, by_column)
             value = queries.values[entry]
             for term in entries(by_column.indptr, queries.indices[entry]):
                 other = np.uint32(by_column.indices[term])
@@ -78,3 +78,7 @@ def scatter_sparse(queries: Csr, by_column: Csr, terms: Array) -> Csr:
     room = Csr(np.zeros_like(queries.indptr), np.empty(size, np.int32), np.empty(size, np.float32), n_others)
     _gather(queries, by_column, np.zeros(n_others, np.int32), room)
     return room.slice_rows(0, room.n_rows)
+
+
+def sparse_product(left: Csr, right: Csr) -> Csr:
+    return scatter_sparse(left, right, count_terms(left, right.degrees))

@@ -178,6 +178,12 @@ def as_rows(dense: Array) -> Csr:
     return Csr(np.arange(n_rows + 1) * n_columns, columns, dense.reshape(-1), n_columns)
 
 
+def places_among(matrix: Csr, columns: Array) -> Array:
+    """Where each row stores each of its own row of ``columns``, or -1."""
+    rows = np.repeat(np.arange(len(columns), dtype=np.int32), columns.shape[1])
+    return matrix.places(rows, columns.ravel()).reshape(columns.shape)
+
+
 def stack(blocks: list[Csr]) -> Csr:
     """Matrices one under the other."""
     degrees, indices, values = (

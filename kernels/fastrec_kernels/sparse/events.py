@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..runtime.bits import prefetch
 from ..runtime.jit import Array, kernel
 from ..runtime.threads import spread
 from .csr import Csr, entries, part_bounds, search
@@ -104,3 +105,28 @@ def inserted(old: Csr, new: Csr) -> tuple[Csr, Array]:
     _find_ends(old, new, places)
     indices, values = np.insert(old.indices, places, new.indices), np.insert(old.values, places, new.values)
     return Csr(old.indptr + new.indptr, indices, values, old.n_columns), places
+
+
+@kernel
+def _list_near(log: Csr, users: Array, places: Csr, gaps: Array, out: Csr) -> None:
+    filled = 0
+    for item in range(len(places.indptr) - 1):
+        for entry in entries(places.indptr, item):
+            ahead = places.indices[min(entry + 8, len(places.indices) - 1)]
+            prefetch(log.indices, ahead)
+            prefetch(users, ahead)
+            event = places.indices[entry]
+            start, stop = log.indptr[users[event]], log.indptr[users[event] + 1]
+            for gap in gaps:
+                if start <= event + gap < stop and log.indices[event + gap] != log.indices[event]:
+                    out.indices[filled], out.values[filled] = log.indices[event + gap], 1 / abs(gap)
+                    filled += 1
+        out.indptr[item + 1] = filled
+
+
+def near_events(log: Csr, users: Array, places: Csr, gaps: Array) -> Csr:
+    """For each row of ``places`` in a log in time order, the other items at these gaps, at 1 / gap and not added up."""
+    size = len(places.indices) * len(gaps)
+    room = Csr(np.zeros_like(places.indptr), np.empty(size, np.int32), np.empty(size, np.float32), log.n_columns)
+    _list_near(log, users, places, gaps, room)
+    return room.slice_rows(0, room.n_rows)

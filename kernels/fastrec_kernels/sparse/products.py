@@ -182,14 +182,15 @@ def sparse_times_dense(matrix: Csr, dense: Array, out: Array | None = None) -> A
 @kernel
 def _mirror_rows(matrix: Array, start: int, stop: int) -> None:
     size = len(matrix)
+    whole = stop - (stop - start) % LANES
     for column in range(0, start, LANES):
-        for row in range(start, stop, LANES):
+        for row in range(start, whole, LANES):
             transpose_tile(matrix, column * size + row, matrix, row * size + column)
     for row in range(start, stop):
-        for column in range(start, row):
+        for column in range(start if row < whole else 0, row):
             matrix[row, column] = matrix[column, row]
 
 
 def mirror_upper(matrix: Array) -> None:
-    """Copy the upper triangle of a square, whose size is a multiple of 16, over the lower one."""
+    """Copy the upper triangle of a square over the lower one."""
     spread(lambda start, stop: _mirror_rows(matrix, start, stop), len(matrix), PANEL)

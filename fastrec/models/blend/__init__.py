@@ -1,0 +1,1 @@
+"""The model that learns to weigh cheap signals."""

@@ -1,0 +1,118 @@
+"""Signals from attributes: items that are described like the user's, and what users described alike have."""
+
+from typing import Self
+
+import numpy as np
+
+from fastrec.core.state import fitted
+from fastrec.mining.similarity import as_graph
+from fastrec.models.blend.histories import Evidence, Histories, Traits
+from fastrec.models.blend.signal import Request, Signal
+from fastrec_kernels.ranking.candidates import best_of_product, graph_at, words_at
+from fastrec_kernels.ranking.scores import Ranking, no_filters
+from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.runtime.threads import spread
+from fastrec_kernels.similarity.scatter import sparse_product
+from fastrec_kernels.sparse.csr import Csr, stack
+
+_ITEMS_PER_WORD = 500
+_PRIOR_ITEMS, _PRIOR_USERS = 3.0, 50.0
+
+
+class Content(Signal):
+    """The cosine of an item's words to those of the user's items, and how popular other items with its words are.
+
+    ``examples`` lists for each word the new items that have it, and the most popular of the others.
+    """
+
+    examples: Csr = fitted("csr", "item words", "items")
+    promise: Array = fitted("float32", "items")
+
+    @staticmethod
+    def applies_to(evidence: Evidence) -> bool:
+        return evidence.item_words is not None
+
+    @classmethod
+    def learn(cls, evidence: Evidence, rng: np.random.Generator) -> Self:
+        by_word, popularity = _vectors(evidence).transposed(), evidence.popularity
+        order = np.lexsort((-popularity[by_word.indices], by_word.row_of_entries))
+        ranks = np.empty_like(order)
+        ranks[order] = np.arange(len(order)) - np.repeat(by_word.indptr[:-1], by_word.degrees)
+        examples = by_word.keep((ranks < _ITEMS_PER_WORD) | (popularity[by_word.indices] == 0))
+        return cls(examples=examples, promise=_promise(_vectors(evidence), popularity))
+
+    def features(self, traits: Traits) -> dict[str, float]:
+        return dict.fromkeys([*traits.views, "promise"], 0.0) | {"all": 0.5}
+
+    def propose(self, request: Request) -> list[Ranking]:
+        evidence, users, filters, depth = request
+        has_new = (filters.penalty[: len(self.promise)][evidence.popularity == 0] == 0).any()
+        quotas = {"recent" if evidence.traits.has_order else "all": 32} | ({"all": 256} if has_new else {})
+        return [
+            best_of_product(sparse_product(users.rows(view), _vectors(evidence)), self.examples, filters, quota * depth)
+            for view, quota in quotas.items()
+        ]
+
+    def values(self, evidence: Evidence, users: Histories, candidates: Array, favourites: list[Ranking]) -> Array:
+        cosines = words_at(users.seen, users.weights(evidence.traits.views), _vectors(evidence), candidates)
+        # Each of the user's items has an equal part in the promise, so that this feature too is a sum over them.
+        promise = (
+            self.promise[candidates] * (candidates >= 0) * np.maximum(users.n_likes, 1)[:, None].astype(np.float32)
+        )
+        return np.concatenate([cosines, promise[:, None]], axis=1)
+
+    def like(self, evidence: Evidence, items: Array) -> Csr:
+        return sparse_product(_vectors(evidence).take_rows(items), self.examples)
+
+
+def _vectors(evidence: Evidence) -> Csr:
+    assert evidence.item_words is not None
+    return evidence.item_words.vectors
+
+
+def _promise(vectors: Csr, popularity: Array) -> Array:
+    """The popularity that an item's words suggest, from the other items alone, as a ratio to the typical."""
+    is_known, logs, words = popularity > 0, np.log1p(popularity), vectors.indices
+    deviations = (logs - np.average(logs, weights=is_known + 1e-9)) * is_known
+    own, own_count = np.repeat(deviations, vectors.degrees), np.repeat(is_known, vectors.degrees)
+    others = np.bincount(words, own)[words] - own
+    means = others / (np.bincount(words, own_count)[words] - own_count + _PRIOR_ITEMS)
+    return np.exp(vectors.with_values(means * vectors.values**2).row_sums()).astype(np.float32)
+
+
+class Peers(Signal):
+    """The share of the users with each of this user's words who have the item, shrunk where they are few."""
+
+    is_by_item = False
+
+    graph: Csr = fitted("csr", "user words", "items")
+
+    @staticmethod
+    def applies_to(evidence: Evidence) -> bool:
+        return evidence.user_words is not None
+
+    @classmethod
+    def learn(cls, evidence: Evidence, rng: np.random.Generator) -> Self:
+        assert evidence.user_words is not None
+        rows, likes = evidence.user_words.rows, evidence.likes.with_ones()
+        by_word = rows.keep(np.repeat(likes.degrees > 0, rows.degrees)).transposed()
+        # A word of one user says nothing about others, and would only repeat that user's history.
+        by_word = by_word.keep(np.repeat(by_word.degrees > 1, by_word.degrees)).normalized(_PRIOR_USERS)
+        n = min(likes.n_columns, _ITEMS_PER_WORD)
+
+        def block(start: int, stop: int) -> Csr:
+            best = best_of_product(by_word.slice_rows(start, stop), likes, no_filters(stop - start, likes.n_columns), n)
+            return as_graph(best, likes.n_columns).sorted()
+
+        return cls(graph=stack(spread(block, by_word.n_rows, 64)))
+
+    def features(self, traits: Traits) -> dict[str, float]:
+        return {"share": 0.5}
+
+    def propose(self, request: Request) -> list[Ranking]:
+        assert request.users.words is not None
+        return [best_of_product(request.users.words, self.graph, request.filters, 32 * request.depth)]
+
+    def values(self, evidence: Evidence, users: Histories, candidates: Array, favourites: list[Ranking]) -> Array:
+        assert users.words is not None
+        return graph_at(users.words, users.words.values[:, None], [1], self.graph, candidates)

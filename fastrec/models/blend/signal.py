@@ -1,0 +1,50 @@
+"""What every signal provides."""
+
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from fastrec.core.state import Part
+from fastrec.models.blend.histories import Evidence, Histories, Traits
+from fastrec_kernels.ranking.scores import Filters, Ranking
+from fastrec_kernels.runtime.jit import Array
+
+
+class Request(NamedTuple):
+    """Whose candidates are wanted, under which filters, and how many times the usual number."""
+
+    evidence: Evidence
+    users: Histories
+    filters: Filters
+    depth: int = 1
+
+
+class Signal(Part):
+    """One reason to expect that a user will choose an item. It proposes candidates, and has features of any."""
+
+    # Whether each feature is a sum of terms, one for each of the user's items.
+    is_by_item: ClassVar[bool] = True
+    # Whether features count relative to their mean over the user's usual candidates.
+    is_relative: ClassVar[bool] = True
+
+    @staticmethod
+    def applies_to(evidence: Evidence) -> bool:
+        return True
+
+    @classmethod
+    def learn(cls, evidence: Evidence, rng: np.random.Generator) -> Self:
+        return cls()
+
+    def features(self, traits: Traits) -> dict[str, float]:
+        """Each feature's name, and the weight that it has where there is nothing to learn from."""
+        raise NotImplementedError
+
+    def propose(self, request: Request) -> list[Ranking]:
+        return []
+
+    def values(self, evidence: Evidence, users: Histories, candidates: Array, favourites: list[Ranking]) -> Array:
+        """An array of users by features by candidates. ``favourites`` are its own proposals without filters."""
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """Raise if loaded state breaks a rule that its declared layouts cannot express."""

@@ -1,0 +1,112 @@
+"""Dense algebra on our own threads, from tile products that BLAS does on one thread each.
+
+BLAS's own threads crash on large squares, cannot be interrupted, and spin on a busy machine. Tiles depend on the
+sizes alone, so results are the same on any number of threads.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..runtime.jit import Array
+from ..runtime.simd import aligned_empty
+from ..runtime.threads import blas_limit, spread
+from ..sparse.products import mirror_upper
+
+_BLAS_THREADS_FROM = 1 << 18  # multiply-adds; setting the limit takes longer than a smaller product
+_ROWS = 2048
+_TILE_WIDTH = 2048
+
+
+def serial_blas(n_multiply_adds: int) -> Any:
+    return blas_limit(1) if n_multiply_adds > _BLAS_THREADS_FROM else contextlib.nullcontext()
+
+
+def column_products(tall: Array) -> Array:
+    """``tall.T @ tall``, as float64."""
+    with serial_blas(tall.size * tall.shape[1]):
+        parts = spread(lambda a, b: tall[a:b].T @ tall[a:b], len(tall), max(_ROWS, len(tall) // 16))
+    return np.sum(parts, axis=0, dtype=float)
+
+
+def tall_times(tall: Array, small: Array, out: Array | None = None) -> Array:
+    """``tall @ small``. ``out`` may be ``tall`` itself."""
+    out, small = aligned_empty(len(tall), small.shape[1]) if out is None else out, small.astype(np.float32)
+    with serial_blas(tall.size * small.shape[1]):
+        spread(lambda a, b: np.matmul(tall[a:b], small, out=out[a:b]), len(tall), _ROWS)
+    return out
+
+
+def eigenpairs(symmetric: Array) -> tuple[Array, Array]:
+    """Eigenvalues, the largest first, and their vectors as columns."""
+    with serial_blas(len(symmetric) ** 3):
+        values, vectors = np.linalg.eigh(symmetric)
+    return values[::-1], vectors[:, ::-1]
+
+
+def _inverse_root(square: Array) -> Array:
+    """The inverse of the upper Cholesky factor, from the upper triangle. NumPy has no triangular inverse."""
+    half = len(square) // 2
+    if half <= 24:
+        return np.linalg.inv(np.linalg.cholesky(square.T).T)
+    result = np.zeros_like(square)
+    result[:half, :half] = first = _inverse_root(square[:half, :half])
+    across = first.T @ square[:half, half:]
+    result[half:, half:] = last = _inverse_root(square[half:, half:] - across.T @ across)
+    result[:half, half:] = -first @ across @ last
+    return result
+
+
+def whitening(products: Array) -> Array:
+    """What makes columns with these products orthonormal. Directions that rounding has drowned shrink away."""
+    with serial_blas(len(products) ** 3):
+        return _inverse_root(products + (1e-6 * products.trace() + 1e-30) * np.eye(len(products)))
+
+
+def _subtract_products(matrix: Array, factors: Array, tiles: list[tuple[slice, slice]], tile: int, _: int) -> None:
+    rows, columns = tiles[tile]
+    matrix[rows, columns] -= factors[rows] @ factors[columns].T
+
+
+def _sweep(matrix: Array, start: int, stop: int, advance: Callable[[float], object]) -> None:
+    """Eliminate a block of pivots from every other row and column of the upper triangle."""
+    size, pivots, height = len(matrix), slice(start, stop), stop - start
+    root = _inverse_root(matrix[pivots, pivots].astype(float))
+    factors, narrow = np.zeros((size, height), np.float32), root.astype(np.float32)
+
+    def take_out(first: int, last: int) -> None:
+        above, below = slice(first, min(last, start)), slice(max(first, stop), last)
+        for rows, cells in ((above, matrix[above, pivots]), (below, matrix[pivots, below].T)):
+            np.matmul(cells, narrow, out=factors[rows])
+            cells[...] = factors[rows] @ narrow.T
+
+    spread(take_out, size, 512)
+    matrix[pivots, pivots] = -root @ root.T
+    step = max(height, 128)
+    bands = [(at, min(end, at + step)) for begin, end in ((0, start), (stop, size)) for at in range(begin, end, step)]
+    tiles = [
+        (slice(top, bottom), slice(left, min(end, left + _TILE_WIDTH)))
+        for top, bottom in bands
+        for begin, end in ((top, start), (max(top, stop), size))
+        for left in range(begin, end, _TILE_WIDTH)
+    ]
+    spread(functools.partial(_subtract_products, matrix, factors, tiles), len(tiles))
+    advance(height)
+
+
+def negate_and_invert(matrix: Array, advance: Callable[[float], object] = lambda _: None) -> None:
+    """Replace a positive definite matrix, given by its upper triangle, with minus its inverse.
+
+    This is Cholesky's elimination, applied to the rows above each block of pivots too (the sweep operator).
+    It takes the same n³ / 2 multiply-adds as factorising and then inverting, all in one kind of tile.
+    Raises ``np.linalg.LinAlgError`` if the matrix is not positive definite.
+    """
+    size = len(matrix)
+    height = 128 if size < 1500 else 256 if size < 8000 else 512
+    for start in range(0, size, height):
+        with serial_blas(size * size * height):
+            _sweep(matrix, start, min(size, start + height), advance)
+    mirror_upper(matrix)
