@@ -13,7 +13,10 @@ from fastrec.data.interactions import Interactions
 from fastrec_kernels.ranking.scores import Filters, Panels, Signed, Votes, no_penalty
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.similarity.scatter import plus_row
 from fastrec_kernels.sparse.csr import Csr, empty_csr, sort_pairs
+
+_N_HITS = 128
 
 
 class Catalog:
@@ -72,6 +75,20 @@ class Catalog:
     def signed(self, scores: Array | Csr | Panels) -> Signed:
         """Scores of either sign. Where nothing speaks for or against targets, the popular come first."""
         return Signed(scores, self._popularity_scores)
+
+    @derived
+    def _hits(self) -> tuple[Array, Array]:
+        """The most popular targets, and the share of users who have each. The others' are too small to matter."""
+        hits = np.sort(self._by_popularity[:_N_HITS])
+        return hits, self._popularity_scores[hits] / np.float32(len(self.users))
+
+    def with_prior(self, votes: Array | Csr, weights: Array) -> Array | Csr:
+        """Each row's votes plus its weight × the share of users who have a target."""
+        return plus_row(votes, weights.astype(np.float32), *self._hits) if weights.any() else votes
+
+    def prior_of(self, target: int) -> float:
+        hits, shares = self._hits
+        return float(shares[hits == target].sum())
 
     # Filters.
 

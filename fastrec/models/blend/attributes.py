@@ -10,22 +10,34 @@ from fastrec.models.blend.histories import Evidence, Histories, Traits
 from fastrec.models.blend.signal import Request, Signal
 from fastrec_kernels.ranking.candidates import best_of_product, graph_at, words_at
 from fastrec_kernels.ranking.scores import Ranking, no_filters
+from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.runtime.threads import spread
 from fastrec_kernels.similarity.scatter import sparse_product
 from fastrec_kernels.sparse.csr import Csr, stack
 
-_ITEMS_PER_WORD = 500
+_ITEMS_PER_WORD, _N_ALIKE = 500, 64
 _PRIOR_ITEMS, _PRIOR_USERS = 3.0, 50.0
+
+
+def strongest_products(left: Csr, right: Csr, n: int) -> Csr:
+    def block(start: int, stop: int) -> Csr:
+        anything = no_filters(stop - start, right.n_columns)
+        best = best_of_product(left.slice_rows(start, stop), right, anything, min(n, right.n_columns))
+        return as_graph(best, right.n_columns).sorted()
+
+    return stack(spread(block, left.n_rows, 128))
 
 
 class Content(Signal):
     """The cosine of an item's words to those of the user's items, and how popular other items with its words are.
 
-    ``examples`` lists for each word the new items that have it, and the most popular of the others.
+    ``examples`` lists for each word the new items that have it, and the most popular of the others. ``graph`` has
+    each item's closest among those.
     """
 
     examples: Csr = fitted("csr", "item words", "items")
+    graph: Csr = fitted("csr", "items", "items")
     promise: Array = fitted("float32", "items")
 
     @staticmethod
@@ -39,10 +51,14 @@ class Content(Signal):
         ranks = np.empty_like(order)
         ranks[order] = np.arange(len(order)) - np.repeat(by_word.indptr[:-1], by_word.degrees)
         examples = by_word.keep((ranks < _ITEMS_PER_WORD) | (popularity[by_word.indices] == 0))
-        return cls(examples=examples, promise=_promise(_vectors(evidence), popularity))
+        return cls(
+            examples=examples,
+            graph=strongest_products(_vectors(evidence), examples, _N_ALIKE),
+            promise=_promise(_vectors(evidence), popularity),
+        )
 
     def features(self, traits: Traits) -> dict[str, float]:
-        return dict.fromkeys([*traits.views, "promise"], 0.0) | {"all": 0.5}
+        return dict.fromkeys([*traits.views, "close", "promise"], 0.0) | {"all": 0.5}
 
     def propose(self, request: Request) -> list[Ranking]:
         evidence, users, filters, depth = request
@@ -59,10 +75,12 @@ class Content(Signal):
         promise = (
             self.promise[candidates] * (candidates >= 0) * np.maximum(users.n_likes, 1)[:, None].astype(np.float32)
         )
-        return np.concatenate([cosines, promise[:, None]], axis=1)
+        close = graph_at(users.seen, users.weights(["all"]), [2], self._squares, candidates)
+        return np.concatenate([cosines, close, promise[:, None]], axis=1)
 
-    def like(self, evidence: Evidence, items: Array) -> Csr:
-        return sparse_product(_vectors(evidence).take_rows(items), self.examples)
+    @derived
+    def _squares(self) -> Csr:
+        return self.graph.with_values(self.graph.values**2)
 
 
 def _vectors(evidence: Evidence) -> Csr:
@@ -98,13 +116,7 @@ class Peers(Signal):
         by_word = rows.keep(np.repeat(likes.degrees > 0, rows.degrees)).transposed()
         # A word of one user says nothing about others, and would only repeat that user's history.
         by_word = by_word.keep(np.repeat(by_word.degrees > 1, by_word.degrees)).normalized(_PRIOR_USERS)
-        n = min(likes.n_columns, _ITEMS_PER_WORD)
-
-        def block(start: int, stop: int) -> Csr:
-            best = best_of_product(by_word.slice_rows(start, stop), likes, no_filters(stop - start, likes.n_columns), n)
-            return as_graph(best, likes.n_columns).sorted()
-
-        return cls(graph=stack(spread(block, by_word.n_rows, 64)))
+        return cls(graph=strongest_products(by_word, likes, _ITEMS_PER_WORD))
 
     def features(self, traits: Traits) -> dict[str, float]:
         return {"share": 0.5}

@@ -185,7 +185,7 @@ class Blend(Model):
         scores = self.signals_.walk.graph.take_rows(items).to_dense()
         scores /= np.maximum(scores.max(axis=1, keepdims=True), np.float32(1e-30))
         if self.signals_.content:
-            scores += _WEIGHT_OF_WORDS * self.signals_.content.like(self._evidence, items).to_dense()
+            scores += _WEIGHT_OF_WORDS * self.signals_.content.graph.take_rows(items).to_dense()
         return only_positive(scores)
 
     def _explain(self, user: int, item: int) -> list[Terms]:

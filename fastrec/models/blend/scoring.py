@@ -150,7 +150,7 @@ class Scored:
         case, (curves, row_contexts, contexts) = self.cases[0, place], self.design
         weights = self.weights[case] @ [1, row_contexts[0], contexts[0, place] * (case != NEW_ITEM)]
         parts = (weights * curves[0, :, place].reshape(weights.shape)).sum(axis=1)
-        singles, terms = block.users.item_by_item(), [Terms("new item", self.levels[0])] * (case == NEW_ITEM)
+        singles, terms = block.users.item_by_item(), [Terms("new item", self.levels[0])] * int(case == NEW_ITEM)
         target = united([np.full((len(singles), 1), item, np.int32)], block.n_items)
         for name, signal in block.signals.present.items():
             own, parts = np.split(parts, [len(signal.features(block.evidence.traits))])

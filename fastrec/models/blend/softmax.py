@@ -9,7 +9,7 @@ from fastrec_kernels.ranking.mixing import N_CURVES, Design, curvature, sum_term
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.runtime.threads import spread
 
-RIDGE = 10.0
+RIDGE = 60.0
 _MAX_STEPS, _ENOUGH = 12, 3e-4  # the gain in log likelihood for each target at which it stops
 _ROWS_FOR_CURVATURE = 1000
 

@@ -23,7 +23,13 @@ _BLOCK = 64
 _TARGETS_FOR_NEW_ITEMS = 16
 TARGET_POWER = 0.5
 # A new item may be chosen at any time, so it is judged by the whole history.
-_FOR_NEW_ITEMS = {("content", "all"), ("content", "rare"), ("content", "opinion"), ("content", "promise")}
+_FOR_NEW_ITEMS = {
+    ("content", "all"),
+    ("content", "rare"),
+    ("content", "close"),
+    ("content", "opinion"),
+    ("content", "promise"),
+}
 _FOR_NEW_USERS = {"popularity", "trend", "peers"}
 
 

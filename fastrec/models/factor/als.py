@@ -12,9 +12,12 @@ from fastrec.data.ratings import Ratings
 from fastrec.mining.weighting import typical_degree
 from fastrec.models.factor.factors import FactorModel, UserSystem
 from fastrec_kernels.factor import als
+from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import Csr, take
 
-_POPULARITY_PRIOR = 1e-4  # too little to outweigh evidence, and enough to order items where there is none
+_POPULARITY_PRIOR = 0.5  # times an item's share of users; it decides where a short history says little
+_RARITY = 0.8
 
 
 class ALS(FactorModel):
@@ -22,7 +25,8 @@ class ALS(FactorModel):
 
     p is 1 where the user has the item, and 0 elsewhere. The confidence c is 1 elsewhere, and where the user
     has the item it is 1 + ``alpha`` × (1, the ``"log"`` of 1 + the value, or the ``"linear"`` value). Left
-    at None, ``regularization`` follows from the data's size. Each round takes a few conjugate-gradient
+    at None, ``alpha`` is larger for an item that few users have, and ``regularization`` follows from the
+    data's size. Each round takes a few conjugate-gradient
     steps, in time O(ratings × factors + (users + items) × factors²).
 
     >>> import fastrec as fr
@@ -33,7 +37,7 @@ class ALS(FactorModel):
     n_factors: FactorCount = 64
     n_epochs: Epochs = 15
     regularization: Positive | None = None
-    alpha: NonNegative = 2.0
+    alpha: NonNegative | None = None
     confidence: Literal["binary", "log", "linear"] = "binary"
 
     regularization_: float = fitted("float64")
@@ -45,7 +49,7 @@ class ALS(FactorModel):
     def _automatic_regularization(self) -> float:
         """λ is where weak directions are cut off. Those of pure noise grow as the root of a typical degree."""
         items, users = (typical_degree(degrees) for degrees in (self.catalog_.popularity, self.catalog_.likes.degrees))
-        confidence = float(self._confidences(self.catalog_.likes.values).mean())
+        confidence = float(np.median(self._weighted_likes().values[:: 1 + len(self.ratings_.values) // 100_000]))
         return (1.5 * items**0.5 + 0.4 * users**0.5) * (1 + confidence) / 4
 
     def _starts(self) -> tuple[Array, Array]:
@@ -53,22 +57,34 @@ class ALS(FactorModel):
         items = np.random.default_rng(self.random_state).random((len(self.item_ids_), self.n_factors), np.float32)
         return np.zeros((len(self.user_ids_), self.n_factors), np.float32), (items - 0.5) * 0.05
 
-    def _confidences(self, values: Array) -> Array:
+    @derived
+    def _alphas(self) -> Array:
+        """The rarer an item, the more zeros each of its ones has to outweigh."""
+        if self.alpha is not None:
+            return np.full(len(self.item_ids_), self.alpha, np.float32)
+        return (_RARITY * np.sqrt((len(self.user_ids_) + 5) / (self.catalog_.popularity + 5))).astype(np.float32)
+
+    def _confidences(self, items: Array, values: Array) -> Array:
+        alphas = take(self._alphas, items)
         if self.confidence == "binary":
-            return np.full(len(values), 1 + self.alpha, np.float32)
-        if values.min() < 0:
+            return 1 + alphas
+        if values.min(initial=0) < 0:
             raise ValueError(f"confidence={self.confidence!r} needs values of 0 or more, and one is {values.min():g}")
-        return 1 + np.float32(self.alpha) * (np.log1p(values) if self.confidence == "log" else values)
+        return 1 + alphas * (np.log1p(values) if self.confidence == "log" else values)
+
+    def _weighted_likes(self) -> Csr:
+        likes = self.catalog_.likes
+        return likes.with_values(self._confidences(likes.indices, likes.values))
 
     def _train(self, users: Array, items: Array, n_epochs: int) -> None:
-        by_user = self.catalog_.likes.with_values(self._confidences(self.catalog_.likes.values))
+        by_user = self._weighted_likes()
         with progress("Fitting ALS", n_epochs, "rounds") as advance:
             users, items = als.train(by_user, (users, items), self.regularization_, n_epochs, advance)
         if not (np.isfinite(users).all() and np.isfinite(items).all()):
             raise ValueError("Training diverged; lower alpha, or pass confidence='log'")
         self.user_factors_, self.item_factors_, self.mean_ = users, items, 0.0
         self.user_biases_, popularity = np.zeros(len(users), np.float32), self.catalog_.popularity
-        self.item_biases_ = (_POPULARITY_PRIOR * popularity / popularity.max()).astype(np.float32)
+        self.item_biases_ = (_POPULARITY_PRIOR * popularity / len(users)).astype(np.float32)
 
     def _resume(self, ratings: Ratings, update: Update) -> None:
         earlier, (users, items) = update.earlier, self._starts()
@@ -77,6 +93,6 @@ class ALS(FactorModel):
         self._train(users, items, max(2, self.n_epochs // 5))
 
     def _user_system(self, items: Array, values: Array) -> UserSystem:
-        confidences, features = self._confidences(values), self._space.features[items]
+        confidences, features = self._confidences(items, values), self._space.features[items]
         ridge = self.regularization_ * np.eye(self.n_factors + 1)
         return UserSystem(self._space.gram + (features.T * (confidences - 1)) @ features + ridge, confidences)

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fastrec._checks import Count
+from fastrec._checks import Count, NonNegative
 from fastrec.core.explanation import Terms
 from fastrec.core.model import Model
 from fastrec.core.state import fitted
@@ -23,7 +23,8 @@ class ItemKNN(Model):
     """score(u, i) = Σ s(i, j) over the user's items j among i's ``n_neighbors`` best (Deshpande and Karypis, 2004).
 
     Every rating counts as 1. ``similarity`` is a name, a function of ``PairStats``, or ``"bm25"``: the dot
-    product under BM25 weights. ``neighbors_`` holds the graph. Fitting takes O(Σ user degree²) time, and
+    product under BM25 weights. ``neighbors_`` holds the graph. A few chance co-occurrences say less than popularity
+    does, so ``popularity`` × the share of users who have the item is added. Fitting takes O(Σ user degree²) time, and
     memory is O(ratings + items × neighbours).
 
     >>> import fastrec as fr
@@ -34,6 +35,7 @@ class ItemKNN(Model):
 
     n_neighbors: Count = 200
     similarity: Measure | Literal["bm25"] = "cosine"
+    popularity: NonNegative = 4.0
 
     neighbors_: Csr = fitted("csr", "items", "items")
 
@@ -47,6 +49,10 @@ class ItemKNN(Model):
         else:
             self.neighbors_ = neighbor_graph(by_item, self.similarity, self.n_neighbors, by_user)
 
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        self.popularity = 0.0
+
     @derived
     def _product(self) -> Product:
         return Product(self.neighbors_, typical=self.catalog_.likes)
@@ -58,7 +64,9 @@ class ItemKNN(Model):
         return self._score_history(self.catalog_.likes.take_rows(users), None)
 
     def _score_history(self, history: Csr, attributes: Any) -> Scores:
-        return self.catalog_.votes(self._product(history.with_ones()))
+        return self.catalog_.votes(
+            self.catalog_.with_prior(self._product(history.with_ones()), np.full(history.n_rows, self.popularity))
+        )
 
     def _score_similar(self, items: Array) -> Scores:
         return only_positive(self.neighbors_.take_rows(items))
@@ -66,4 +74,7 @@ class ItemKNN(Model):
     def _explain(self, user: int, item: int) -> list[Terms]:
         neighbors, weights = self.neighbors_.row(item)
         has = np.isin(neighbors, self.catalog_.likes.row(user)[0])
-        return [Terms("rated item", weights[has], self.item_ids_.values[neighbors[has]].tolist())]
+        prior = self.popularity * self.catalog_.prior_of(item)
+        return [Terms("rated item", weights[has], self.item_ids_.values[neighbors[has]].tolist())] + [
+            Terms("popularity", prior)
+        ] * bool(prior)

@@ -19,6 +19,7 @@ from fastrec_kernels.similarity.cooccurrence import Block
 from fastrec_kernels.sparse.csr import Csr
 
 _ALL_PAIRS_PER_BLOCK = 1 << 21
+_FEW_VOTERS = 30.0
 ONLY_ROW = np.zeros(1, np.int32)
 
 
@@ -31,6 +32,7 @@ class NeighborModel(Model):
     rank_by: Literal["vote", "rating"] = "vote"
     vote: Literal["count", "rating"] = "count"
     adaptive: bool = True
+    popularity: NonNegative = 3.0
 
     trust_: float = fitted("float64", since=2)
 
@@ -60,6 +62,7 @@ class NeighborModel(Model):
 
     def _migrate(self, version: int) -> None:
         super()._migrate(version)
+        self.popularity = 0.0
         self._calibrate()
 
     def _calibrate(self) -> None:
@@ -104,12 +107,17 @@ class NeighborModel(Model):
         shares = self.catalog_.feedback.likes(queries.ratings).degrees / len(self.item_ids_)
         return np.clip(2 * shares - 0.5, 0, 0.75 * self.adaptive).astype(np.float32)
 
+    def _prior_weights(self, queries: Queries, voters: Csr) -> Array:
+        """Votes are noisy where a short history chose the voters, and where a few of them have all the weight."""
+        n_likes = np.maximum(self.catalog_.feedback.likes(queries.ratings).degrees, 1)
+        return self.popularity * self.adaptive * (1 + _FEW_VOTERS * voters.row_squares()) / n_likes
+
     def _tally(self, queries: Queries, voters: Csr) -> Block:
         votes, say = self._neighborhood.votes(voters), self._everyones_say(queries)
         if len(heavy := np.flatnonzero(say)):
             votes = as_dense(votes)
             votes[heavy] += say[heavy, None] * (self._everyones_vote - votes[heavy])
-        return votes
+        return self.catalog_.with_prior(votes, self._prior_weights(queries, voters))
 
     def _block_size(self, n_users: int) -> int:
         if self.rank_by == "rating":
@@ -152,7 +160,8 @@ class NeighborModel(Model):
 
     def _vote_terms(self, query: Queries, item: int) -> list[Terms]:
         say = float(self._everyones_say(query)[0])
-        popularity = [Terms("popularity", say * self._everyones_vote[item])] if say else []
+        prior = self._prior_weights(query, self._neighborhood.voters_of(query))[0] * self.catalog_.prior_of(item)
+        popularity = [Terms("popularity", say * self._everyones_vote[item] + prior)] if say or prior else []
         return [self._terms_of("neighbour", self._neighborhood.voters(query, item), 1 - say), *popularity]
 
     def _explain(self, user: int, item: int) -> list[Terms]:

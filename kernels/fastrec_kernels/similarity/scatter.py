@@ -82,3 +82,30 @@ def scatter_sparse(queries: Csr, by_column: Csr, terms: Array) -> Csr:
 
 def sparse_product(left: Csr, right: Csr) -> Csr:
     return scatter_sparse(left, right, count_terms(left, right.degrees))
+
+
+@kernel
+def _add_row(block: Csr, weights: Array, columns: Array, values: Array, room: Array, out: Csr) -> None:
+    filled = 0
+    for row in range(len(weights)):
+        for place in range(len(columns)):
+            room[columns[place]] = weights[row] * values[place]
+        for entry in entries(block.indptr, row):
+            column = np.uint32(block.indices[entry])
+            out.indices[filled], out.values[filled], room[column] = column, block.values[entry] + room[column], 0
+            filled += 1
+        for column in columns:
+            out.indices[filled], out.values[filled] = column, room[column]
+            filled += room[column] != 0
+        out.indptr[row + 1] = filled
+
+
+def plus_row(block: Array | Csr, weights: Array, columns: Array, values: Array) -> Array | Csr:
+    """With one sparse row added to each of a block's, at its weight. A dense block is changed in place."""
+    if not isinstance(block, Csr):
+        block[:, columns] += weights[:, None] * values
+        return block
+    size = len(block.indices) + len(weights) * len(columns) + 1
+    out = Csr(np.zeros_like(block.indptr), np.empty(size, np.int32), np.empty(size, np.float32), block.n_columns)
+    _add_row(block, weights, columns, values, np.zeros(block.n_columns, np.float32), out)
+    return out.slice_rows(0, out.n_rows)
