@@ -81,6 +81,10 @@ LOGS = {
 }
 
 
+def gowalla_split() -> tuple[Any, Any]:
+    return LOGS["gowalla"](), fr.read_ratings(extra_file("gowalla/test.txt"), layout="lists", time=False)
+
+
 def real_or_synthetic(name: str) -> str:
     """A MovieLens set's name if it is on this machine, and otherwise its labelled stand-in's."""
     return name if find_local(name) else f"synthetic:{name}"

@@ -35,7 +35,7 @@ def test_compare(run, planted):
 
 
 def test_fit_predict_and_recommend(run):
-    assert "EASE" in run("fit ratings.csv -o shop.fastrec")
+    assert "Blend" in run("fit ratings.csv -o shop.fastrec")
     run("recommend shop.fastrec --user 42 -u 7 -n 3 -o out.parquet")
     assert pd.read_parquet("out.parquet").equals(fr.load("shop.fastrec").recommend([42, 7], 3))
     assert len(run("recommend shop.fastrec --history 1 --history 2 -n 4").splitlines()) == 5
@@ -120,11 +120,6 @@ def test_a_file_that_ends_early_is_not_taken_for_ctrl_c(run, monkeypatch):
 
     monkeypatch.setattr(fr.LFM, "_score_users", fail)
     assert "Ran out of input" in run("recommend lfm.fastrec", fails=True)
-
-
-def test_fit_takes_factors_for_a_large_catalogue(run):
-    fr.write_table(pd.DataFrame({"user": [*range(60)] * 100, "item": range(6000)}), "shop.csv")
-    assert "ALS" in run("fit shop.csv -o shop.fastrec")
 
 
 def test_splits_by_time_and_test_files(run, planted):

@@ -91,5 +91,5 @@ def test_a_new_default_without_an_annotation(planted):
 
 
 def test_a_model_that_cannot_be_updated_names_those_that_can(planted):
-    with pytest.raises(NotImplementedError, match=r"These models can: LFM, .*ALS"):
+    with pytest.raises(NotImplementedError, match=r"These models can: Blend, LFM, .*ALS"):
         fr.EASE().fit(planted[0]).partial_fit(planted[1])

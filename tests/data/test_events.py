@@ -63,7 +63,7 @@ def test_splits_by_time_cut_the_events(clock, n_items, how):
         (fr.split.leave_last(ratings, 3), "last", (users.cumcount(ascending=False) < 3) & (users.cumcount() > 0)),
         (
             fr.split.last_basket(ratings),
-            "last",
+            "last-basket",
             (users.transform("max") == users.obj) & (users.transform("nunique") > 1),
         ),
     ):

@@ -84,7 +84,7 @@ def test_a_random_split_of_timed_data_says_so(log):
 def test_gowalla_against_an_independent_calculation(real):
     paths = [real(f"gowalla/{name}.txt") for name in ("train", "test")]
     train, test = (fr.read_ratings(path, layout="lists") for path in paths)
-    lists = fr.RandomWalkCF().fit(train).recommend(n=20)
+    lists = fr.RandomWalkCF(popularity=0).fit(train).recommend(n=20)
     wanted = {int(user): set(map(int, items)) for user, *items in map(str.split, paths[1].read_text().splitlines())}
     ranked = lists["item"].to_numpy().reshape(-1, 20).tolist()
     each = pd.DataFrame([dense.list_metrics(ranked[user], items, 20) for user, items in wanted.items()]).mean()

@@ -30,7 +30,7 @@ def test_the_last_basket_of_tags(planted_tags):
     train, test = fr.split.last_basket(planted_tags[0])
     last = test.to_frame().groupby("user")["time"].min()
     assert (train.to_frame().groupby("user")["time"].max()[last.index] < last).all()
-    assert len(train) + len(test) == len(planted_tags[0]) and train.split_kind == "last"
+    assert len(train) + len(test) == len(planted_tags[0]) and train.split_kind == "last-basket"
 
 
 def test_impossible_splits(planted):

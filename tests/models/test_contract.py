@@ -26,7 +26,9 @@ def case(request, planted, planted_tags):
 def rebuilt(data, frame):
     if isinstance(data, fr.Tags):
         return fr.Tags(frame)
-    return fr.Ratings(frame, user_attributes=data.user_attributes, item_attributes=data.item_attributes)
+    again = fr.Ratings(frame, user_attributes=data.user_attributes, item_attributes=data.item_attributes)
+    again.split_kind = data.split_kind
+    return again
 
 
 def test_lists(case):
@@ -70,10 +72,7 @@ def test_unknown_users_and_wrong_ids(case):
 def test_row_order_and_threads_do_not_matter(case):
     model, train, _, _ = case
     again = model.clone(n_threads=3).fit(rebuilt(train, train.to_frame().sample(frac=1, random_state=0)))
-    is_exact = not isinstance(model, fr.EASE)  # LAPACK rounds by its thread count
-    assert_frame_equal(
-        again.recommend(n=3), model.clone(n_threads=1).fit(train).recommend(n=3), check_exact=is_exact, atol=1e-5
-    )
+    assert_frame_equal(again.recommend(n=3), model.clone(n_threads=1).fit(train).recommend(n=3), check_exact=True)
 
 
 def test_saving_and_pickling(case, tmp_path):
@@ -169,7 +168,7 @@ def ranks_by_rating(model):
 
 
 def test_a_known_history_gives_nearly_the_same_list(item_model, planted):
-    frame, shared = planted[0].to_frame(), []
+    frame, shared = planted[0].events(), []
     for user in range(1, 16):
         history = frame[frame["user"] == user].set_index("item")["rating"].to_dict()
         found = item_model.recommend_for({**history, -7: 5} if ranks_by_rating(item_model) else [*history, -7])
@@ -181,7 +180,7 @@ def test_a_known_history_gives_nearly_the_same_list(item_model, planted):
 
 
 def test_similar_items(item_model):
-    if not isinstance(item_model, fr.LFM | fr.KLFM | fr.ALS | fr.EASE | fr.ItemKNN | fr.CluCCF):
+    if not isinstance(item_model, fr.Blend | fr.LFM | fr.KLFM | fr.ALS | fr.EASE | fr.ItemKNN | fr.CluCCF):
         with pytest.raises(NotImplementedError, match=r"These models can: .*ItemKNN"):
             item_model.similar_items(1)
         return

@@ -102,8 +102,10 @@ def test_published_bcf(seed):
 def test_item_knn_and_ease(matrix):
     has, table = ~np.isnan(matrix), dense.as_table(matrix)
     cosine = dense.similarity(np.where(has, 1.0, np.nan).T, "cosine")
-    np.testing.assert_allclose(scores(fr.ItemKNN().fit(table), has.shape), has @ cosine, atol=1e-5)
-    few = fr.ItemKNN(n_neighbors=2).fit(table)
+    np.testing.assert_allclose(
+        scores(fr.ItemKNN().fit(table), has.shape), has @ cosine + 4 * has.mean(axis=0), atol=1e-5
+    )
+    few = fr.ItemKNN(n_neighbors=2, popularity=0).fit(table)
     np.testing.assert_allclose(scores(few, has.shape), has @ few.neighbors_.to_dense().T, atol=1e-5)
     np.testing.assert_allclose(
         scores(fr.EASE(regularization=3).fit(table), has.shape), has @ dense.ease(has, 3), atol=1e-4

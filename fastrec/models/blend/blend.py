@@ -60,7 +60,7 @@ class Blend(Model):
     item_words_: ItemDescriptions | None = fitted(ItemDescriptions)
     signals_: Signals = fitted(Signals)
     coefficients_: Array = fitted("float32", len(CASES), "features", N_CURVES, N_CONTEXTS)
-    sizes_: Array = fitted("int64", 2)  # the events when the signals were last built, and when the weights were learnt
+    sizes_: list[int] = fitted("json")  # the events when the signals were last built, and when the weights were learnt
 
     _keeps_unrated_users = _keeps_unrated_items = _uses_times = True
 
@@ -93,7 +93,7 @@ class Blend(Model):
         return Evidence(Traits(*self.traits_), self.catalog_.seen, self.catalog_.likes, self.events_, descriptions)
 
     @derived
-    def _evidence(self) -> Evidence:
+    def evidence_(self) -> Evidence:
         return self._new_evidence()
 
     def _learn_all(self) -> None:
@@ -103,7 +103,7 @@ class Blend(Model):
         with progress("Fitting Blend", 3, "steps") as advance:
             self.coefficients_ = train(evidence, self.holdout_, rng, advance)
             self.signals_ = Signals.learn(evidence, rng)
-        self.sizes_ = np.full(2, len(evidence.events.items))
+        self.sizes_ = [len(evidence.events.items)] * 2
 
     def _resume(self, ratings: Ratings, update: Update) -> None:
         """Histories and counts take an update in at once. The rest waits until the data has grown."""
@@ -114,19 +114,19 @@ class Blend(Model):
         ):
             words = getattr(earlier, name)
             setattr(self, name, words.updated(places, frame, ids) if words else kind.of(frame, ids))
-        self._take_events(earlier._evidence.events.followed_by(Events.of(new), update.users, update.items))
+        self._take_events(earlier.evidence_.events.followed_by(Events.of(new), update.users, update.items))
         self.holdout_, evidence = earlier.holdout_, self._new_evidence()
         size, (built, trained) = len(evidence.events.items), earlier.sizes_
-        if size > _RETRAIN_AFTER * trained or _abilities(evidence) != _abilities(earlier._evidence):
+        if size > _RETRAIN_AFTER * trained or _abilities(evidence) != _abilities(earlier.evidence_):
             self._learn_all()
             return
         is_small = size <= _REBUILD_AFTER * built and len(self.item_ids_) == len(earlier.item_ids_)
         kept = {name: getattr(earlier.signals_, name) for name in ("walk", "taste", "ridge", "next") if is_small}
         self.signals_ = Signals.learn(evidence, np.random.default_rng(self.random_state), **kept)
-        self.coefficients_, self.sizes_ = earlier.coefficients_, np.array([built if is_small else size, trained])
+        self.coefficients_, self.sizes_ = earlier.coefficients_, [built if is_small else size, trained]
 
     def _check_state(self) -> None:
-        evidence = self._evidence
+        evidence = self.evidence_
         evidence.check()
         for name, layout in layouts_of(Signals).items():
             if (getattr(self.signals_, name) is not None) != layout.kind.applies_to(evidence):
@@ -151,20 +151,20 @@ class Blend(Model):
 
     def _shortlist(self, users: Histories) -> Shortlist:
         def propose(filters: Filters, n: int) -> Csr:
-            block = Candidates(self.signals_, self._evidence, users)
+            block = Candidates(self.signals_, self.evidence_, users)
             return Scored(block, self.coefficients_, block.proposed(filters, n)).as_rows()
 
         return Shortlist(propose)
 
     def _score_users(self, users: Array) -> Scores:
-        return self._shortlist(self._evidence.of_users(users))
+        return self._shortlist(self.evidence_.of_users(users))
 
     def _score_strangers(self, rows: Array) -> Scores:
         if self.holdout_ != "time":
             return self.catalog_.popular(rows)
         nobody = Events(lengths=np.zeros(len(rows), np.int64), items=np.empty(0, np.int32), seconds=np.empty(0))
         words = self.user_words_ and empty_csr(len(rows), len(self.user_words_.vocabulary))
-        return self._shortlist(self._evidence.histories(empty_csr(len(rows), len(self.item_ids_)), nobody, words))
+        return self._shortlist(self.evidence_.histories(empty_csr(len(rows), len(self.item_ids_)), nobody, words))
 
     def _check_attributes(self, attributes: Mapping[str, Any]) -> None:
         if self.user_words_ is None:
@@ -178,7 +178,7 @@ class Blend(Model):
         events = Events(lengths=np.array([len(newcomer.items)]), items=newcomer.items, seconds=newcomer.seconds)
         known = self.user_words_
         words = known and known.weighed(one_row(attributes or {}, known.readings, known.vocabulary))
-        return self._shortlist(self._evidence.histories(newcomer.seen, events.among(newcomer.likes), words))
+        return self._shortlist(self.evidence_.histories(newcomer.seen, events.among(newcomer.likes), words))
 
     def _score_similar(self, items: Array) -> Scores:
         """The walk's edges as shares of the item's strongest, and a little for shared words."""
@@ -189,7 +189,7 @@ class Blend(Model):
         return only_positive(scores)
 
     def _explain(self, user: int, item: int) -> list[Terms]:
-        block = Candidates(self.signals_, self._evidence, self._evidence.of_users(np.array([user], np.int32)))
+        block = Candidates(self.signals_, self.evidence_, self.evidence_.of_users(np.array([user], np.int32)))
         scored = Scored(block, self.coefficients_, block.beside([np.array([[item]], np.int32)]))
         return scored.terms(item, self.item_ids_.values)
 

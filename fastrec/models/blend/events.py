@@ -92,7 +92,7 @@ class Events(Part):
     def hidden(self, holdout: Holdout, max_users: int, rng: np.random.Generator) -> Array:
         """A mask of the events to learn from. But for the last period, they are those of some users only."""
         if holdout == "time":
-            return self.seconds >= self._moment(_LAST_PERIOD_SHARE)
+            return (self.seconds >= self._moment(_LAST_PERIOD_SHARE)) & (self.seconds > self.seconds.min())
         eligible = np.flatnonzero(self.lengths > 1)
         chosen = np.sort(rng.permutation(eligible)[:max_users])
         starts, stops = self.indptr[chosen], self.indptr[chosen + 1]

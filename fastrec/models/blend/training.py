@@ -21,7 +21,6 @@ MAX_USERS = {"random": 6000, "time": 6000, "last-basket": 6000, "last": 12_000}
 _USERS_FOR_NEWCOMERS = 3000
 _BLOCK = 64
 _TARGETS_FOR_NEW_ITEMS = 16
-TARGET_POWER = 0.5
 # A new item may be chosen at any time, so it is judged by the whole history.
 _FOR_NEW_ITEMS = {
     ("content", "all"),
@@ -39,7 +38,7 @@ class _Lessons:
     def __init__(self, signals: Signals, visible: Evidence, targets: Csr, users: Array) -> None:
         self.signals, self.visible, self.users = signals, visible, users
         # A user with many targets says more than one with few, but a list is judged for each user alike.
-        self.targets = targets.with_values(np.repeat(np.maximum(targets.degrees, 1) ** -TARGET_POWER, targets.degrees))
+        self.targets = targets.with_values(np.repeat(np.maximum(targets.degrees, 1) ** -0.5, targets.degrees))
 
     def collect(self, make: Callable[[Array], Examples], users: Array) -> list[Examples]:
         return spread(lambda start, stop: make(users[start:stop]), len(users), _BLOCK)

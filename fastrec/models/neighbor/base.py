@@ -107,17 +107,19 @@ class NeighborModel(Model):
         shares = self.catalog_.feedback.likes(queries.ratings).degrees / len(self.item_ids_)
         return np.clip(2 * shares - 0.5, 0, 0.75 * self.adaptive).astype(np.float32)
 
-    def _prior_weights(self, queries: Queries, voters: Csr) -> Array:
+    def _priors_say(self, queries: Queries, voters: Csr) -> Array:
         """Votes are noisy where a short history chose the voters, and where a few of them have all the weight."""
         n_likes = np.maximum(self.catalog_.feedback.likes(queries.ratings).degrees, 1)
-        return self.popularity * self.adaptive * (1 + _FEW_VOTERS * voters.row_squares()) / n_likes
+        weights = self.popularity * self.adaptive * (1 + _FEW_VOTERS * voters.row_squares()) / n_likes
+        return weights / (1 + weights)
 
     def _tally(self, queries: Queries, voters: Csr) -> Block:
-        votes, say = self._neighborhood.votes(voters), self._everyones_say(queries)
+        priors, say = self._priors_say(queries, voters), self._everyones_say(queries)
+        votes = self._neighborhood.votes(voters.with_values(voters.values * np.repeat(1 - priors, voters.degrees)))
         if len(heavy := np.flatnonzero(say)):
             votes = as_dense(votes)
             votes[heavy] += say[heavy, None] * (self._everyones_vote - votes[heavy])
-        return self.catalog_.with_prior(votes, self._prior_weights(queries, voters))
+        return self.catalog_.with_prior(votes, priors * (1 - say))
 
     def _block_size(self, n_users: int) -> int:
         if self.rank_by == "rating":
@@ -160,9 +162,10 @@ class NeighborModel(Model):
 
     def _vote_terms(self, query: Queries, item: int) -> list[Terms]:
         say = float(self._everyones_say(query)[0])
-        prior = self._prior_weights(query, self._neighborhood.voters_of(query))[0] * self.catalog_.prior_of(item)
-        popularity = [Terms("popularity", say * self._everyones_vote[item] + prior)] if say or prior else []
-        return [self._terms_of("neighbour", self._neighborhood.voters(query, item), 1 - say), *popularity]
+        prior = self._priors_say(query, self._neighborhood.voters_of(query))[0]
+        popularity = say * self._everyones_vote[item] + (1 - say) * prior * self.catalog_.prior_of(item)
+        neighbours = self._terms_of("neighbour", self._neighborhood.voters(query, item), (1 - say) * (1 - prior))
+        return [neighbours, *[Terms("popularity", popularity)] * bool(popularity)]
 
     def _explain(self, user: int, item: int) -> list[Terms]:
         query = self._neighborhood.known(ONLY_ROW + user)

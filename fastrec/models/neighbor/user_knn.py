@@ -15,6 +15,7 @@ class UserKNN(NeighborModel):
     values count. Lists rank by ``"vote"``, the weighted share of a user's neighbours who have the item
     (times their ratings, with ``vote="rating"``), because ranking by ``"rating"`` favours items with one fan.
     With ``adaptive``, neighbours count for less where ratings show no shared taste, or a user has most items.
+    Their votes are then also mixed with popularity, which weighs as much as a history of ``popularity`` items.
 
     Fitting is O(ratings). Scoring a user takes O(the ratings of the user's items), and memory is O(ratings).
 
