@@ -15,6 +15,7 @@ from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.runtime.threads import spread
 from fastrec_kernels.similarity.scatter import sparse_product
 from fastrec_kernels.sparse.csr import Csr, stack
+from fastrec_kernels.sparse.products import sparse_times_dense
 
 _ITEMS_PER_WORD, _N_ALIKE = 500, 64
 _PRIOR_ITEMS, _PRIOR_USERS = 3.0, 50.0
@@ -88,14 +89,20 @@ def _vectors(evidence: Evidence) -> Csr:
     return evidence.item_words.vectors
 
 
+def suggested_by_words(vectors: Csr, values: Array, is_known: Array) -> Array:
+    """For each item, the mean row of ``values`` among the other known items with each of its words, over its words."""
+    values, words = (values * is_known[:, None]).astype(np.float32), vectors.indices
+    own = np.repeat(is_known, vectors.degrees)
+    shares = vectors.with_values(vectors.values**2 / (np.bincount(words, own)[words] - own + _PRIOR_ITEMS))
+    sums = sparse_times_dense(vectors.with_ones().transposed(), values)
+    return sparse_times_dense(shares, sums) - shares.row_sums().astype(np.float32)[:, None] * values
+
+
 def _promise(vectors: Csr, popularity: Array) -> Array:
-    """The popularity that an item's words suggest, from the other items alone, as a ratio to the typical."""
-    is_known, logs, words = popularity > 0, np.log1p(popularity), vectors.indices
-    deviations = (logs - np.average(logs, weights=is_known + 1e-9)) * is_known
-    own, own_count = np.repeat(deviations, vectors.degrees), np.repeat(is_known, vectors.degrees)
-    others = np.bincount(words, own)[words] - own
-    means = others / (np.bincount(words, own_count)[words] - own_count + _PRIOR_ITEMS)
-    return np.exp(vectors.with_values(means * vectors.values**2).row_sums()).astype(np.float32)
+    """The popularity that an item's words suggest, as a ratio to the typical."""
+    is_known, logs = popularity > 0, np.log1p(popularity)
+    deviations = logs - np.average(logs, weights=is_known + 1e-9)
+    return np.exp(suggested_by_words(vectors, deviations[:, None], is_known)[:, 0])
 
 
 class Peers(Signal):

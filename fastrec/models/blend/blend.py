@@ -34,9 +34,9 @@ _WEIGHT_OF_WORDS = 0.25
 class Blend(Model):
     """Computes cheap signals, and learns how to weigh them from data that it hides from itself.
 
-    The signals are walks and tastes over who has what, a ridge regression and popularity; and, where the data has
-    them, order, trends, repeats, ratings, and the words of users' and items' attributes. ``weights_`` shows what
-    it learnt.
+    The signals are walks, tastes, factors and a ridge regression over who has what, and popularity; and, where the
+    data has them, order, trends, repeats, ratings, and the words of users' and items' attributes. ``weights_``
+    shows what it learnt.
 
     ``holdout`` is the task that it learns: to find a ``"random"`` fifth of a user's items, their ``"last"`` event
     or ``"last-basket"``, or the events of the last period of ``"time"``. ``"auto"`` follows the split that made the
@@ -54,6 +54,7 @@ class Blend(Model):
     random_state: Seed = 0
 
     holdout_: Holdout = fitted("json")
+    split_kind_: Holdout | None = fitted("json")
     traits_: list[Any] = fitted("json")
     events_: Events | None = fitted(Events)
     user_words_: UserDescriptions | None = fitted(UserDescriptions)
@@ -70,7 +71,7 @@ class Blend(Model):
         self.user_words_ = UserDescriptions.of(ratings.user_attributes, self.user_ids_)
         self.item_words_ = ItemDescriptions.of(ratings.item_attributes, self.item_ids_)
         self._take_events(Events.of(ratings))
-        self.holdout_ = self._holdout(ratings.split_kind)
+        self.split_kind_ = ratings.split_kind
         self._learn_all()
 
     def _take_events(self, events: Events) -> None:
@@ -80,10 +81,10 @@ class Blend(Model):
         self.events_ = events if events.has_order or has_repeats else None
         self.traits_ = [events.has_order, events.period if events.has_clock else 0.0, has_repeats, has_opinions]
 
-    def _holdout(self, split_kind: Holdout | None) -> Holdout:
+    def _holdout(self) -> Holdout:
         traits = Traits(*self.traits_)
         if self.holdout == "auto":
-            return split_kind or ("time" if traits.period else "last" if traits.has_order else "random")
+            return self.split_kind_ or ("time" if traits.period else "last" if traits.has_order else "random")
         if self.holdout != "random" and not traits.has_order:
             raise ValueError(Message(Option("holdout", self.holdout), " needs times, and the data has none"))
         return self.holdout
@@ -99,6 +100,7 @@ class Blend(Model):
     def _learn_all(self) -> None:
         n_bytes = 60 * len(self.ratings_.indices) + 10_000 * len(self.item_ids_) + 1200 * len(self.user_ids_)
         require_memory(n_bytes, "Fitting Blend", "ALS needs less.")
+        self.holdout_ = self._holdout()
         rng, evidence = np.random.default_rng(self.random_state), self._new_evidence()
         with progress("Fitting Blend", 3, "steps") as advance:
             self.coefficients_ = train(evidence, self.holdout_, rng, advance)
@@ -115,13 +117,18 @@ class Blend(Model):
             words = getattr(earlier, name)
             setattr(self, name, words.updated(places, frame, ids) if words else kind.of(frame, ids))
         self._take_events(earlier.evidence_.events.followed_by(Events.of(new), update.users, update.items))
-        self.holdout_, evidence = earlier.holdout_, self._new_evidence()
+        self.holdout_, self.split_kind_, evidence = earlier.holdout_, earlier.split_kind_, self._new_evidence()
         size, (built, trained) = len(evidence.events.items), earlier.sizes_
         if size > _RETRAIN_AFTER * trained or _abilities(evidence) != _abilities(earlier.evidence_):
             self._learn_all()
             return
-        is_small = size <= _REBUILD_AFTER * built and len(self.item_ids_) == len(earlier.item_ids_)
-        kept = {name: getattr(earlier.signals_, name) for name in ("walk", "taste", "ridge", "next") if is_small}
+        has_same_items = len(self.item_ids_) == len(earlier.item_ids_) and new.item_attributes is None
+        is_small = size <= _REBUILD_AFTER * built and has_same_items
+        kept = {
+            name: getattr(earlier.signals_, name)
+            for name in ("walk", "taste", "factors", "ridge", "next", "content")
+            if is_small
+        }
         self.signals_ = Signals.learn(evidence, np.random.default_rng(self.random_state), **kept)
         self.coefficients_, self.sizes_ = earlier.coefficients_, [built if is_small else size, trained]
 
@@ -163,7 +170,7 @@ class Blend(Model):
         if self.holdout_ != "time":
             return self.catalog_.popular(rows)
         nobody = Events(lengths=np.zeros(len(rows), np.int64), items=np.empty(0, np.int32), seconds=np.empty(0))
-        words = self.user_words_ and empty_csr(len(rows), len(self.user_words_.vocabulary))
+        words = empty_csr(len(rows), len(self.user_words_.vocabulary)) if self.user_words_ else None
         return self._shortlist(self.evidence_.histories(empty_csr(len(rows), len(self.item_ids_)), nobody, words))
 
     def _check_attributes(self, attributes: Mapping[str, Any]) -> None:
@@ -177,7 +184,7 @@ class Blend(Model):
             return self._score_strangers(newcomer.seen.degrees)
         events = Events(lengths=np.array([len(newcomer.items)]), items=newcomer.items, seconds=newcomer.seconds)
         known = self.user_words_
-        words = known and known.weighed(one_row(attributes or {}, known.readings, known.vocabulary))
+        words = known.weighed(one_row(attributes or {}, known.readings, known.vocabulary)) if known else None
         return self._shortlist(self.evidence_.histories(newcomer.seen, events.among(newcomer.likes), words))
 
     def _score_similar(self, items: Array) -> Scores:

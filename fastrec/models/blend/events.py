@@ -83,7 +83,8 @@ class Events(Part):
         indptr, order = group(np.append(users[self.users], new.users), len(new.lengths))
         seconds = self.seconds
         if self.has_order:
-            is_dated = new.has_order and self.has_clock
+            # Places in a sequence start again in each batch.
+            is_dated = new.has_order and (self.has_clock or new.seconds.min() != seconds.min())
             seconds = np.append(seconds, new.seconds if is_dated else np.full(len(new.items), seconds.max()))
             order = order[order_by_time(indptr, seconds[order], None)]
         both = type(self)(lengths=None, items=np.append(items[self.items], new.items), seconds=seconds)

@@ -36,6 +36,7 @@ class Histories:
 
     def __init__(self, seen: Csr, views: dict[str, Array], words: Csr | None) -> None:
         self.seen, self.views, self.words = seen, views, words
+        self.whole: Histories | None = None  # the one user whose items these rows are, if so
         self.shared: dict[object, Array] = {}  # what a signal computes once, for its proposals and its features
 
     def __len__(self) -> int:
@@ -60,7 +61,9 @@ class Histories:
 
     def item_by_item(self) -> "Histories":
         """A row for each entry. The rows' signals add up to those of the whole."""
-        return Histories(self.seen._replace(indptr=np.arange(len(self.seen.indices) + 1)), self.views, None)
+        singles = Histories(self.seen._replace(indptr=np.arange(len(self.seen.indices) + 1)), self.views, None)
+        singles.whole = self
+        return singles
 
     def forgotten(self) -> "Histories":
         """The same users as newcomers, though what they have stays out of their lists."""
@@ -151,7 +154,7 @@ class Evidence:
         return Evidence(self.traits, seen, likes, left, (self.user_words, self.item_words)), targets
 
     def of_users(self, users: Array) -> Histories:
-        words = self.user_words and self.user_words.vectors.take_rows(users)
+        words = self.user_words.vectors.take_rows(users) if self.user_words else None
         return self.histories(self.seen.take_rows(users), self.events.of_users(users), words)
 
     def histories(self, seen: Csr, events: Events, words: Csr | None) -> Histories:

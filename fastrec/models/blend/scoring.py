@@ -9,6 +9,7 @@ from fastrec.core.state import Part, fitted, layouts_of
 from fastrec.mining.similarity import as_graph
 from fastrec.models.blend.attributes import Content, Peers
 from fastrec.models.blend.counts import Again, Popularity, Trend
+from fastrec.models.blend.factors import Factors
 from fastrec.models.blend.histories import Evidence, Histories, Traits
 from fastrec.models.blend.signal import Request, Signal
 from fastrec.models.blend.together import Next, Ridge, Taste, Walk
@@ -32,6 +33,7 @@ class Signals(Part):
 
     walk: Walk = fitted(Walk)
     taste: Taste = fitted(Taste)
+    factors: Factors = fitted(Factors)
     ridge: Ridge = fitted(Ridge)
     next: Next | None = fitted(Next)
     popularity: Popularity = fitted(Popularity)
@@ -132,7 +134,7 @@ class Scored:
         if is_new.any():
             scores, usual = weigh(as_new_items(self.design), weights, NEW_ITEM), block.usual
             sampled = self.candidates[:, width:] >= 0
-            share = max(1, sampled[0].sum()) / max(1, np.count_nonzero(block.evidence.popularity))
+            share = max(1, int(sampled[0].sum())) / max(1, int(np.count_nonzero(block.evidence.popularity)))
             everything = log_total(scores[:, width:], sampled) - np.float32(np.log(share))
             self.levels = log_total(self.scores[:, : usual.shape[1]], usual >= 0) - everything
             self._use(NEW_ITEM, is_new, scores + self.levels[:, None])

@@ -26,6 +26,7 @@ _FOR_NEW_ITEMS = {
     ("content", "all"),
     ("content", "rare"),
     ("content", "close"),
+    ("factors", "by words"),
     ("content", "opinion"),
     ("content", "promise"),
 }

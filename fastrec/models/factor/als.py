@@ -20,6 +20,23 @@ _POPULARITY_PRIOR = 0.5  # times an item's share of users; it decides where a sh
 _RARITY = 0.8
 
 
+def automatic_alphas(popularity: Array, n_users: int) -> Array:
+    """The rarer an item, the more zeros each of its ones has to outweigh."""
+    return (_RARITY * np.sqrt((n_users + 5) / (popularity + 5))).astype(np.float32)
+
+
+def automatic_regularization(confidences: Csr, popularity: Array) -> float:
+    """λ is where weak directions are cut off. Those of pure noise grow as the root of a typical degree."""
+    items, users = (max(1, typical_degree(degrees)) for degrees in (popularity, confidences.degrees))
+    sample = confidences.values[:: 1 + len(confidences.values) // 100_000]
+    return float((1.5 * items**0.5 + 0.4 * users**0.5) * (1 + (np.median(sample) if len(sample) else 1)) / 4)
+
+
+def random_starts(matrix: Csr, n_factors: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    items = rng.random((matrix.n_columns, n_factors), np.float32)
+    return np.zeros((matrix.n_rows, n_factors), np.float32), (items - 0.5) * 0.05
+
+
 class ALS(FactorModel):
     """Minimises Σ c(u,i) (p(u,i) - x(u) · y(i))² + λ(|x|² + |y|²) over all pairs (Hu, Koren and Volinsky, 2008).
 
@@ -43,26 +60,20 @@ class ALS(FactorModel):
     regularization_: float = fitted("float64")
 
     def _fit(self, ratings: Ratings) -> None:
-        self.regularization_ = self.regularization or self._automatic_regularization()
+        self.regularization_ = self.regularization or automatic_regularization(
+            self._weighted_likes(), self.catalog_.popularity
+        )
         self._train(*self._starts(), self.n_epochs)
-
-    def _automatic_regularization(self) -> float:
-        """λ is where weak directions are cut off. Those of pure noise grow as the root of a typical degree."""
-        items, users = (typical_degree(degrees) for degrees in (self.catalog_.popularity, self.catalog_.likes.degrees))
-        confidence = float(np.median(self._weighted_likes().values[:: 1 + len(self.ratings_.values) // 100_000]))
-        return (1.5 * items**0.5 + 0.4 * users**0.5) * (1 + confidence) / 4
 
     def _starts(self) -> tuple[Array, Array]:
         self._require_memory()
-        items = np.random.default_rng(self.random_state).random((len(self.item_ids_), self.n_factors), np.float32)
-        return np.zeros((len(self.user_ids_), self.n_factors), np.float32), (items - 0.5) * 0.05
+        return random_starts(self.ratings_, self.n_factors, np.random.default_rng(self.random_state))
 
     @derived
     def _alphas(self) -> Array:
-        """The rarer an item, the more zeros each of its ones has to outweigh."""
         if self.alpha is not None:
             return np.full(len(self.item_ids_), self.alpha, np.float32)
-        return (_RARITY * np.sqrt((len(self.user_ids_) + 5) / (self.catalog_.popularity + 5))).astype(np.float32)
+        return automatic_alphas(self.catalog_.popularity, len(self.user_ids_))
 
     def _confidences(self, items: Array, values: Array) -> Array:
         alphas = take(self._alphas, items)

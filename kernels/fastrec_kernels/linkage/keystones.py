@@ -48,8 +48,8 @@ def _count_overlaps(nodes: Csr, members: Array, stride: int, room: _Room) -> Non
         for at in range(LINE_BYTES, size, LINE_BYTES):
             store_words(panel.lines, at, splat_word(0))
         if size > 4 * len(panel.slots):
-            for column in range(len(panel.slots)):
-                panel.slots[column] = 0
+            for slot in range(len(panel.slots)):
+                panel.slots[slot] = 0
         else:
             for node in queries:
                 for entry in entries(nodes.indptr, node):

@@ -126,7 +126,7 @@ def test_updates(shop, tmp_path):
     assert model.recommend(2, n=1, items=[700, 701, 900])["item"][0] == 900 and (model.coefficients_ == weights).all()
     assert model.events_.lengths.sum() == len(shop.events()) + 3
     grown = fr.Blend().fit(shop.events().iloc[:2]).partial_fit(shop.events().iloc[2:])
-    refit = fr.Blend(holdout=grown.holdout_).fit(shop.events())
+    refit = fr.Blend().fit(shop.events())
     pd.testing.assert_frame_equal(grown.recommend(n=3), refit.recommend(n=3))
 
 
