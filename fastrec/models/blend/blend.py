@@ -15,11 +15,11 @@ from fastrec.core.model import Model, Update
 from fastrec.core.state import fitted, layouts_of
 from fastrec.data.ratings import Ratings
 from fastrec.data.words import one_row
-from fastrec.models.blend.descriptions import ItemDescriptions, UserDescriptions
 from fastrec.models.blend.events import Events, Holdout
 from fastrec.models.blend.histories import Evidence, Histories, Traits
 from fastrec.models.blend.scoring import CASES, Candidates, Scored, Signals
 from fastrec.models.blend.training import train
+from fastrec.models.descriptions import ItemDescriptions, UserDescriptions
 from fastrec_kernels.ranking.mixing import N_CONTEXTS, N_CURVES
 from fastrec_kernels.ranking.scores import Filters, Scores, Shortlist, only_positive
 from fastrec_kernels.runtime.forks import derived

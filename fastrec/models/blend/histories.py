@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrec.models.blend.descriptions import ItemDescriptions, UserDescriptions
 from fastrec.models.blend.events import Events
+from fastrec.models.descriptions import ItemDescriptions, UserDescriptions
 from fastrec_kernels.ranking.scores import BARRED, Filters, no_penalty
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
