@@ -34,6 +34,7 @@ from .models.blend.blend import Blend as Blend
 from .models.baselines import Popular as Popular
 from .models.baselines import Bias as Bias
 from .models.factor.lfm import LFM as LFM
+from .models.factor.bayesian_lfm import BayesianLFM as BayesianLFM
 from .models.factor.klfm import KLFM as KLFM
 from .models.factor.als import ALS as ALS
 from .models.item.ease import EASE as EASE

@@ -20,6 +20,7 @@ from fastrec.core.state import fitted
 from fastrec.data.ids import Ids
 from fastrec.data.ratings import Ratings
 from fastrec.data.tags import Tags
+from fastrec.data.times import as_times, to_seconds
 from fastrec_kernels.ranking.scores import Scores, only_themselves
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
@@ -81,6 +82,10 @@ class Model(Recommender):
     def _score_pairs(self, users: Array, items: Array) -> Array:
         """Predicted ratings for known positions. NaN asks for the bias estimate."""
         raise NotImplementedError
+
+    def _shift_in_time(self, users: Array, seconds: Array) -> Array | float:
+        """What known users' ratings at these moments add to the usual."""
+        return 0.0
 
     def _score_history(self, history: Csr, attributes: Mapping[str, Any] | None) -> Scores:
         """Every item's score for a new user, whose ratings are the one row of ``history``."""
@@ -180,13 +185,16 @@ class Model(Recommender):
 
     # Serving.
 
-    def predict(self, users: Any, items: Any) -> Array:
+    def predict(self, users: Any, items: Any, times: Any = None) -> Array:
         """Ratings, within the scale, for pairs of ids. One user goes with many items, and the reverse.
 
-        An unknown user or item gets the bias estimate.
+        An unknown user or item gets the bias estimate. ``times``, one for each pair, count for ``BayesianLFM``.
         """
         with serving(self) as state:
-            return predict_pairs(state, *paired(state.user_ids_.positions(users), state.item_ids_.positions(items)))
+            rows, columns = paired(state.user_ids_.positions(users), state.item_ids_.positions(items))
+            if times is not None and len(times := as_times(pd.Series(times))) not in (1, len(rows)):
+                raise ValueError(f"Got {len(times):,} times for {len(rows):,} pairs")
+            return predict_pairs(state, rows, columns, times)
 
     @checked
     def recommend_for(
@@ -250,7 +258,7 @@ def paired(users: Array, items: Array) -> tuple[Array, Array]:
     return users.copy(), items.copy()
 
 
-def predict_pairs(state: Model, users: Array, items: Array) -> Array:
+def predict_pairs(state: Model, users: Array, items: Array, times: Array | None = None) -> Array:
     """Ratings for positions, among which -1 is someone or something unknown."""
     if type(state)._score_pairs is Model._score_pairs:
         raise lacking(state, "predict ratings", "_score_pairs")
@@ -263,6 +271,8 @@ def predict_pairs(state: Model, users: Array, items: Array) -> Array:
         predictions[pairs] = state._score_pairs(users[pairs], items[pairs])
     if (missing := np.isnan(predictions)).any():
         predictions[missing] = baseline.of_pairs(users[missing], items[missing])
+    if times is not None and len(users) and type(state)._shift_in_time is not Model._shift_in_time:
+        predictions += state._shift_in_time(users, np.broadcast_to(to_seconds(times), len(users)))
     return np.clip(predictions, baseline.low, baseline.high, out=predictions)
 
 

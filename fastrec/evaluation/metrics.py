@@ -39,7 +39,9 @@ def _mean_by(users: Array, values: Array, n_users: int) -> Array:
 
 def _rating_errors(state: Any, test: Ratings, per_user: bool) -> dict[str, Any]:
     matrix = test.matrix
-    errors = predict_pairs(state, *positions_of_pairs(test, state.user_ids_, state.item_ids_)) - matrix.values
+    errors = (
+        predict_pairs(state, *positions_of_pairs(test, state.user_ids_, state.item_ids_), test.times) - matrix.values
+    )
     if not per_user:
         return {"rmse": np.sqrt(np.square(errors).mean()), "mae": np.abs(errors).mean()}
     squares, sizes = (_mean_by(matrix.row_of_entries, values, test.n_users) for values in (errors**2, np.abs(errors)))

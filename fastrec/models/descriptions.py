@@ -1,13 +1,15 @@
 """What a model keeps of its users' and items' attributes: the words of each."""
 
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from fastrec._checks import unknown_name
 from fastrec.core.state import Part, fitted
 from fastrec.data.ids import Ids
-from fastrec.data.words import Mentions, Reading, as_matrix, mentions_in, readings_of
+from fastrec.data.words import Mentions, Reading, as_matrix, mentions_in, one_row, readings_of
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr
@@ -54,6 +56,9 @@ class Descriptions(Part):
         rows = rows.with_values(self._rarities[rows.indices])
         return rows.with_values(rows.values / np.repeat(np.sqrt(rows.row_squares()), rows.degrees))
 
+    def of_one(self, attributes: Mapping[str, Any] | None) -> Csr:
+        return self.weighed(one_row(attributes or {}, self.readings, self.vocabulary))
+
     @derived
     def vectors(self) -> Csr:
         return self.weighed(self.rows)
@@ -67,3 +72,10 @@ class UserDescriptions(Descriptions):
 class ItemDescriptions(Descriptions):
     vocabulary: Ids = fitted("ids", "item words")
     rows: Csr = fitted("csr", "items", "item words")
+
+
+def require_known(users: UserDescriptions | None, attributes: Mapping[str, Any]) -> None:
+    if users is None:
+        raise ValueError("This model was fitted without user attributes, so it cannot use any")
+    for name in attributes.keys() - users.readings.keys():
+        raise unknown_name("attribute", name, users.readings)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from fastrec._checks import Seed, unknown_name
+from fastrec._checks import Seed
 from fastrec._messages import Message, Option
 from fastrec._runtime import progress, require_memory
 from fastrec.core.explanation import Terms
@@ -14,12 +14,11 @@ from fastrec.core.history import Newcomer
 from fastrec.core.model import Model, Update
 from fastrec.core.state import fitted, layouts_of
 from fastrec.data.ratings import Ratings
-from fastrec.data.words import one_row
 from fastrec.models.blend.events import Events, Holdout
 from fastrec.models.blend.histories import Evidence, Histories, Traits
 from fastrec.models.blend.scoring import CASES, Candidates, Scored, Signals
 from fastrec.models.blend.training import train
-from fastrec.models.descriptions import ItemDescriptions, UserDescriptions
+from fastrec.models.descriptions import ItemDescriptions, UserDescriptions, require_known
 from fastrec_kernels.ranking.mixing import N_CONTEXTS, N_CURVES
 from fastrec_kernels.ranking.scores import Filters, Scores, Shortlist, only_positive
 from fastrec_kernels.runtime.forks import derived
@@ -174,17 +173,13 @@ class Blend(Model):
         return self._shortlist(self.evidence_.histories(empty_csr(len(rows), len(self.item_ids_)), nobody, words))
 
     def _check_attributes(self, attributes: Mapping[str, Any]) -> None:
-        if self.user_words_ is None:
-            raise ValueError("This model was fitted without user attributes, so it cannot use any")
-        for name in attributes.keys() - self.user_words_.readings.keys():
-            raise unknown_name("attribute", name, self.user_words_.readings)
+        require_known(self.user_words_, attributes)
 
     def _score_newcomer(self, newcomer: Newcomer, attributes: Mapping[str, Any] | None) -> Scores:
         if not len(newcomer.seen.indices) and not attributes:
             return self._score_strangers(newcomer.seen.degrees)
         events = Events(lengths=np.array([len(newcomer.items)]), items=newcomer.items, seconds=newcomer.seconds)
-        known = self.user_words_
-        words = known.weighed(one_row(attributes or {}, known.readings, known.vocabulary)) if known else None
+        words = self.user_words_.of_one(attributes) if self.user_words_ else None
         return self._shortlist(self.evidence_.histories(newcomer.seen, events.among(newcomer.likes), words))
 
     def _score_similar(self, items: Array) -> Scores:

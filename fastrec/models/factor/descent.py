@@ -20,7 +20,7 @@ Start = Literal["small", "uniform"]
 _START_SPREAD = 0.005
 _BIAS_RATE = 0.2
 _FINAL_RATE = 0.03
-_MAX_DEVIATIONS = 6.0  # a wild value, such as a play count, is clipped here so that it cannot derail training
+MAX_DEVIATIONS = 6.0  # a wild value, such as a play count, is clipped here so that it cannot derail training
 
 
 def units_of(values: Array, baseline: Baseline, standardize: bool) -> tuple[float, float]:
@@ -80,7 +80,7 @@ class Descent:
         self, matrix: Csr, item_counts: Array, sides: Sides, schedule: sgd.Schedule, scaling: sgd.Scaling | None = None
     ) -> None:
         if scaling is None:
-            scaling = sgd.Scaling(self.mean_, self.unit_, _MAX_DEVIATIONS if self.standardize else np.inf)
+            scaling = sgd.Scaling(self.mean_, self.unit_, MAX_DEVIATIONS if self.standardize else np.inf)
         schedule = schedule._replace(bias_rate=_BIAS_RATE * self.biases)
         with progress("Fitting factors", len(schedule.rates), "epochs") as advance:
             converged = sgd.train(matrix, scaling, item_counts, *sides, schedule, advance)

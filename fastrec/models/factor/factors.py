@@ -23,6 +23,7 @@ class UserSystem(NamedTuple):
     matrix: Array
     weights: Array
     constant: Array | float = 0.0
+    source: str = "unchosen items"  # of the constant
 
     def solve(self, right_side: Array) -> Array:
         jitter = 1e-9 * (self.matrix.trace() or 1) * np.eye(len(right_side))  # for a regularisation of 0
@@ -70,8 +71,13 @@ class FactorModel(Model):
         """The least-squares problem that training poses for a user with these ratings."""
         raise NotImplementedError
 
+    @property
+    def _rank(self) -> int:
+        """The columns of the fitted factors."""
+        return self.n_factors
+
     def _check_state(self) -> None:
-        if self.user_factors_.shape[1] != self.n_factors:
+        if self.user_factors_.shape[1] != self._rank:
             raise ValueError("the factors do not have n_factors columns")
 
     def _require_memory(self) -> None:
@@ -80,10 +86,10 @@ class FactorModel(Model):
 
     @derived
     def _space(self) -> ItemSpace:
-        return ItemSpace(self.item_factors_, getattr(self, "biases", False))
+        return ItemSpace(self.item_factors_, getattr(self, "biases", self.rates))
 
     def _block_size(self, n_users: int) -> int:
-        return int(min(512, max(16, 2**31 // (len(self.item_ids_) * (self.n_factors + 16)) // 16 * 16)))
+        return int(min(512, max(16, 2**31 // (len(self.item_ids_) * (self._rank + 16)) // 16 * 16)))
 
     def _score_vectors(self, factors: Array, biases: Array) -> Scores:
         return Factors(factors, biases + np.float32(self.mean_), self._space.panels, self.item_biases_)
@@ -110,7 +116,7 @@ class FactorModel(Model):
         return self._score_vectors(vector[None, :-1], vector[-1:])
 
     def _score_history(self, history: Csr, attributes: Mapping[str, Any] | None) -> Scores:
-        return self._fold_in(history, np.zeros(self.n_factors + 1))
+        return self._fold_in(history, np.zeros(self._rank + 1))
 
     def _explain(self, user: int, item: int) -> list[Terms]:
         """The user's vector is close to a ridge solution, which is a sum with one term for each rated item."""
@@ -122,7 +128,7 @@ class FactorModel(Model):
         influence = system.solve(features[item])
         personal = [
             Terms("rated item", system.weights * (features[items] @ influence), self.item_ids_.values[items].tolist()),
-            Terms("unchosen items", np.sum(system.constant * influence)),
+            Terms(system.source, np.sum(system.constant * influence)),
         ]
         actual = features[item] @ np.append(self.user_factors_[user], self.user_biases_[user])
         levels = [Terms("global mean", self.mean_), Terms("item bias", self.item_biases_[item])]

@@ -165,7 +165,8 @@ def draw_slopes(features: Csr, squares: Array, precisions: Array, noise: Array, 
             evidence, old = own * splat(squares[feature]), load(slopes, at)
             precision = evidence + load(precisions, width + lane)
             mean = fma(own, row_times_lanes(features, feature, errors, lane), evidence * old) / precision
-            store(slopes, at, new := mean + load(noise, at) / root(precision))
+            new = mean + load(noise, at) / root(precision)
+            store(slopes, at, new)
             for entry in entries(features.indptr, feature):
                 to = np.int64(np.uint32(features.indices[entry])) * width + lane
                 store(errors, to, fma(splat(features.values[entry]), old - new, load(errors, to)))

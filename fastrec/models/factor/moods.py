@@ -1,0 +1,54 @@
+"""How far above their usual a user rated within one day, ten minutes, or second."""
+
+from typing import Self
+
+import numpy as np
+
+from fastrec.core.state import Part, fitted
+from fastrec.models.factor.sampler import Periods
+from fastrec_kernels.runtime.jit import Array
+
+_SECONDS = (86_400, 600, 1)
+_TIME_BITS = 32  # a period is known by the last bits of its number, which repeat after 136 years of seconds
+
+
+def _keys(users: Array, seconds: Array, length: int) -> Array:
+    return users.astype(np.int64) << _TIME_BITS | (seconds // length).astype(np.int64) % 2**_TIME_BITS
+
+
+def periods_of(users: Array, seconds: Array) -> list[Periods]:
+    """For ratings in order of user and time."""
+    changes = (np.flatnonzero(np.diff(_keys(users, seconds, length))) + 1 for length in _SECONDS)
+    return [Periods(np.concatenate([[0], starts, [len(users)]])) for starts in changes]
+
+
+class Moods(Part):
+    """Rising ``keys`` of a user and a period, for one length of period after the other."""
+
+    counts: Array = fitted("int64", len(_SECONDS))
+    time_keys: Array = fitted("int64", "moods")
+    biases: Array = fitted("float32", "moods")
+
+    @classmethod
+    def of(cls, users: Array, seconds: Array, periods: list[Periods], unit: float) -> Self:
+        keys = [
+            _keys(users[p.starts[:-1]], seconds[p.starts[:-1]], length)
+            for p, length in zip(periods, _SECONDS, strict=True)
+        ]
+        orders = [np.argsort(each, kind="stable") for each in keys]
+        return cls(
+            counts=np.array([len(each) for each in keys]),
+            time_keys=np.concatenate([each[order] for each, order in zip(keys, orders, strict=True)]),
+            biases=np.concatenate([p.sums[order] for p, order in zip(periods, orders, strict=True)]) * np.float32(unit),
+        )
+
+    def at(self, users: Array, seconds: Array) -> Array:
+        """A period in which the user rated nothing adds 0."""
+        found, cuts = np.zeros(len(users)), np.cumsum(self.counts)[:-1]
+        for length, keys, biases in zip(
+            _SECONDS, np.split(self.time_keys, cuts), np.split(self.biases, cuts), strict=True
+        ):
+            wanted = _keys(users, seconds, length)
+            places = keys.searchsorted(wanted).clip(max=len(keys) - 1)
+            found += biases[places] * (keys[places] == wanted)
+        return found
