@@ -8,7 +8,7 @@ from bench.experiments.study import Study, is_positive, of
 from fastrec.models.papers import by_name
 
 # Factors that were fitted to ratings say how much a user would like an item, not whether the user would choose it.
-NOT_FOR_LISTS = ("Popular", "Bias", "LFM", "KLFM")
+NOT_FOR_LISTS = ("Popular", "Bias", "LFM", "BayesianLFM", "KLFM")
 
 
 def _models(ratings: fr.Ratings) -> dict[str, fr.Model]:

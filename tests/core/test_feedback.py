@@ -10,7 +10,9 @@ import fastrec as fr
 from fastrec.models.papers import by_name
 
 FOR_LISTS = [
-    name for name in fr.MODELS if isinstance(by_name(name), fr.Model) and name not in ("Bias", "KLFM", "CategoryCF")
+    name
+    for name in fr.MODELS
+    if isinstance(by_name(name), fr.Model) and name not in ("Bias", "BayesianLFM", "KLFM", "CategoryCF")
 ]
 
 

@@ -134,7 +134,7 @@ def test_it_learns_the_planted_tastes(case):
         "TagNetworkDiffusion",
     ):
         assert np.isfinite(list(fr.evaluate(model, test).values())).all()
-    elif isinstance(model, fr.LFM | fr.KLFM):
+    elif isinstance(model, fr.LFM | fr.BayesianLFM | fr.KLFM):
         assert fr.evaluate(model, test)["rmse"] < fr.evaluate(fr.Bias().fit(train), test)["rmse"]
     else:
         popular = fr.PopularTags() if isinstance(model, fr.TagModel) else fr.Popular()
@@ -181,7 +181,9 @@ def test_a_known_history_gives_nearly_the_same_list(item_model, planted):
 
 
 def test_similar_items(item_model):
-    if not isinstance(item_model, fr.Blend | fr.LFM | fr.KLFM | fr.ALS | fr.EASE | fr.ItemKNN | fr.CluCCF):
+    if not isinstance(
+        item_model, fr.Blend | fr.LFM | fr.BayesianLFM | fr.KLFM | fr.ALS | fr.EASE | fr.ItemKNN | fr.CluCCF
+    ):
         with pytest.raises(NotImplementedError, match=r"These models can: .*ItemKNN"):
             item_model.similar_items(1)
         return

@@ -23,10 +23,10 @@ def periods_of(users: Array, seconds: Array) -> list[Periods]:
 
 
 class Moods(Part):
-    """Rising ``keys`` of a user and a period, for one length of period after the other."""
+    """``times`` are rising keys of a user and a period, for one length of period after the other."""
 
     counts: Array = fitted("int64", len(_SECONDS))
-    time_keys: Array = fitted("int64", "moods")
+    times: Array = fitted("int64", "moods")
     biases: Array = fitted("float32", "moods")
 
     @classmethod
@@ -38,16 +38,14 @@ class Moods(Part):
         orders = [np.argsort(each, kind="stable") for each in keys]
         return cls(
             counts=np.array([len(each) for each in keys]),
-            time_keys=np.concatenate([each[order] for each, order in zip(keys, orders, strict=True)]),
+            times=np.concatenate([each[order] for each, order in zip(keys, orders, strict=True)]),
             biases=np.concatenate([p.sums[order] for p, order in zip(periods, orders, strict=True)]) * np.float32(unit),
         )
 
     def at(self, users: Array, seconds: Array) -> Array:
         """A period in which the user rated nothing adds 0."""
         found, cuts = np.zeros(len(users)), np.cumsum(self.counts)[:-1]
-        for length, keys, biases in zip(
-            _SECONDS, np.split(self.time_keys, cuts), np.split(self.biases, cuts), strict=True
-        ):
+        for length, keys, biases in zip(_SECONDS, np.split(self.times, cuts), np.split(self.biases, cuts), strict=True):
             wanted = _keys(users, seconds, length)
             places = keys.searchsorted(wanted).clip(max=len(keys) - 1)
             found += biases[places] * (keys[places] == wanted)

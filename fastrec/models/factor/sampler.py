@@ -12,13 +12,16 @@ from fastrec_kernels.runtime.simd import aligned_zeros, padded
 from fastrec_kernels.runtime.threads import spread
 from fastrec_kernels.sparse.csr import Csr, as_rows, take, transpose
 
-_START_SPREAD = 0.1
+_START_SPREAD, _PRIOR_SQUARE = 0.1, 0.03
+# Until precisions are drawn: the factors' for the root of their number, the bias's, and a slope's relative to those.
+_FACTOR_PRECISION, _BIAS_PRECISION, _SLOPE_PRECISION, _SETTLING_SWEEPS = 10.0, 10.0, 1.0, 3
 _SAMPLES_PER_SQUEEZE = 4
 
 
 def draw_precision(rng: np.random.Generator, count: int, squares: Array | float) -> Array:
-    """Of values with this sum of squares, under a prior worth one more value of size 1."""
-    return rng.gamma((count + 1) / 2, 2 / (np.asarray(squares, float) + 1))
+    """Of values with this sum of squares, under a prior worth one more value. It is small, so that what the data
+    does not support can fade away."""
+    return rng.gamma((count + 1) / 2, 2 / (np.asarray(squares, float) + _PRIOR_SQUARE))
 
 
 def _squares(table: Array) -> Array:
@@ -36,18 +39,27 @@ class Side:
     def __init__(self, features: list[Csr], size: int, rng: np.random.Generator) -> None:
         n_rows, width = features[0].n_columns, padded(size + 1)
         self.features, self.size, self.rng = [as_rows(np.ones((1, n_rows), np.float32)), *features], size, rng
+        self.n_draws = 0
         self.squares = [group.row_squares().astype(np.float32) for group in self.features]
         self.slopes = [aligned_zeros(group.n_rows, width) for group in self.features]
         self.draws, self.means, self.expected = (aligned_zeros(n_rows, width) for _ in range(3))
         self.draws[:, : size - 1] = _START_SPREAD * rng.standard_normal((n_rows, size - 1), np.float32)
-        self.precisions = np.ones(size)
+        self.precisions = np.append(np.full(size - 1, _FACTOR_PRECISION * (size - 1) ** 0.5), _BIAS_PRECISION)
 
     def draw_prior(self) -> None:
+        """Precisions that were drawn from a start at 0 would hold everything there, so at first they are fixed."""
+        is_settled, self.n_draws = self.n_draws >= _SETTLING_SWEEPS, self.n_draws + 1
         errors, size = np.subtract(self.draws, self.expected, out=self.expected), self.size
-        self.precisions = draw_precision(self.rng, len(errors), _squares(errors)[:size])
+        if is_settled:
+            self.precisions = draw_precision(self.rng, len(errors), _squares(errors)[:size])
         for group, squares, slopes in zip(self.features, self.squares, self.slopes, strict=True):
             both, noise = np.ones((2, slopes.shape[1]), np.float32), np.zeros_like(slopes)
-            both[:, :size] = self.precisions, draw_precision(self.rng, len(slopes), _squares(slopes)[:size])
+            own = (
+                draw_precision(self.rng, len(slopes), _squares(slopes)[:size])
+                if is_settled
+                else _SLOPE_PRECISION * self.precisions
+            )
+            both[:, :size] = self.precisions, own
             noise[:, :size] = self.rng.standard_normal((len(slopes), size), np.float32)
             gibbs.draw_slopes(group, squares, both, noise, slopes, errors)
         np.subtract(self.draws, errors, out=self.expected)
