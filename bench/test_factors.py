@@ -12,6 +12,7 @@ import fastrec as fr
 from bench import peers
 from bench.race import Entrant, Race, peer, slow
 from bench.workloads import Workload
+from fastrec.models.factor.als import automatic_alphas
 from fastrec_kernels.runtime.threads import available
 
 
@@ -165,26 +166,43 @@ def test_one_user_a_call(race: Race, work: Workload, lfm: Any) -> None:
         race("100 calls for one user each", ours, "implicit + frame", rival, "nDCG", 1)
 
 
-def test_als_fit(race: Race, work: Workload) -> None:
-    module, seen = peer("implicit", "implicit.cpu.als"), peers.binary(work.train)
-    fitted, n_users = fr.ALS(n_factors=64, n_epochs=15).fit(work.train), _some_users(work)
-    # The peer gets the objective that our defaults choose, which scores better than its own defaults.
-    settings = {"factors": 64, "iterations": 15, "alpha": 1 + fitted.alpha, "regularization": fitted.regularization_}
+@pytest.mark.parametrize("k", [64, slow(256)])
+@pytest.mark.parametrize("name", ["irspack", slow("rusket"), slow("implicit")])
+def test_als_fit(race: Race, work: Workload, name: str, k: int) -> None:
+    module, seen, n_users = peer(name), peers.binary(work.train), _some_users(work)
+    # A peer has one alpha for all items, so both sides get our typical one, and the λ that goes with it.
+    counts = work.train.matrix.column_degrees
+    alpha = float(np.median(automatic_alphas(counts, work.train.n_users)[seen.indices]))
+    fitted = fr.ALS(n_factors=k, alpha=alpha).fit(work.train)
+    ridge = fitted.regularization_
 
-    def theirs() -> Any:
-        model = module.AlternatingLeastSquares(**settings, random_state=0)
-        model.fit(seen, show_progress=False)
-        return model
+    def irspack() -> tuple[np.ndarray, np.ndarray]:
+        settings = {"alpha0": 1 / alpha, "reg": ridge / alpha, "nu": 0, "loss_type": "ORIGINAL"}
+        model = module.IALSRecommender(seen, n_components=k, train_epochs=15, n_threads=available(), **settings).learn()
+        return model.get_user_embedding(), model.get_item_embedding()
 
-    def their_ndcg(model: Any) -> float:
-        lists = model.recommend(np.arange(n_users), seen[:n_users])[0]
+    def others() -> tuple[np.ndarray, np.ndarray]:
+        settings = {"factors": k, "iterations": 15, "regularization": ridge}
+        if name == "rusket":
+            (model := module.ALS(**settings, alpha=alpha)).fit(seen)
+        else:
+            model = peer(name, "implicit.cpu.als").AlternatingLeastSquares(**settings, alpha=1 + alpha)
+            model.fit(seen, show_progress=False)
+        return model.user_factors, model.item_factors
+
+    def their_ndcg(factors: tuple[np.ndarray, np.ndarray]) -> float:
+        scores = factors[0][:n_users] @ factors[1].T
+        scores[seen[:n_users].nonzero()] = -np.inf
+        top = np.argpartition(scores, -10)[:, -10:]
+        lists = np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, 1)), 1)
         return peers.ndcg(work, np.pad(lists, ((0, seen.shape[0] - n_users), (0, 0)), constant_values=-1))
 
     ours = Entrant(
         lambda: fitted.clone().fit(work.train), lambda m: peers.frame_ndcg(work, m.recommend(m.users_[:n_users]))
     )
     with threadpool_limits(1, "blas"):
-        race("ALS fit, 64 factors, 15 rounds", ours, "implicit", Entrant(theirs, their_ndcg), "nDCG")
+        rival = Entrant(irspack if name == "irspack" else others, their_ndcg)
+        race(f"ALS fit, {k} factors, 15 rounds", ours, name, rival, "nDCG", goal=3)
 
 
 def test_ease_fit(race: Race, work: Workload) -> None:

@@ -13,6 +13,13 @@ from fastrec_kernels.sparse.csr import Csr
 USER_SHRINKAGE, ITEM_SHRINKAGE = 10.0, 5.0
 
 
+def spread_out(rows: Array, places: Array, size: int) -> Array:
+    """A copy among more rows, of which the others are 0."""
+    wider = np.zeros((size, *rows.shape[1:]), rows.dtype)
+    wider[places] = rows
+    return wider
+
+
 class Baseline(Part):
     """b(u, i) = ``mean`` + a user's bias + an item's, on the scale from ``low`` to ``high``."""
 
@@ -26,6 +33,18 @@ class Baseline(Part):
     def fit(cls, ratings: Csr, item_counts: Array) -> Self:
         biases = fit_biases(ratings, item_counts, USER_SHRINKAGE, ITEM_SHRINKAGE)
         return cls(**biases._asdict(), low=float(ratings.values.min()), high=float(ratings.values.max()))
+
+    def updated(self, ratings: Csr, users: Array, items: Array, touched: Array) -> Self:
+        """For more ratings, in which the old rows are at these places. Only the ``touched`` users' biases change."""
+        rows = ratings.take_rows(touched)
+        scale = {"low": min(self.low, float(rows.values.min())), "high": max(self.high, float(rows.values.max()))}
+        biases = {
+            "users": spread_out(self.users, users, ratings.n_rows),
+            "items": spread_out(self.items, items, ratings.n_columns),
+        }
+        wider = type(self)(mean=self.mean, **biases, **scale)
+        wider.users[touched] = wider.user_biases(rows)
+        return wider
 
     def of_pairs(self, users: Array, items: Array) -> Array:
         """-1 is someone or something unknown."""

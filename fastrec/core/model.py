@@ -79,6 +79,10 @@ class Model(Recommender):
         """Learn on from an earlier state. ``ratings`` are the old and the new together."""
         raise NotImplementedError
 
+    def _is_outgrown(self, update: Update) -> bool:
+        """Whether to fit anew, and not to resume."""
+        return False
+
     def _score_pairs(self, users: Array, items: Array) -> Array:
         """Predicted ratings for known positions. NaN asks for the bias estimate."""
         raise NotImplementedError
@@ -177,10 +181,15 @@ class Model(Recommender):
                 new = new.with_unrated(self._keeps_unrated_users, self._keeps_unrated_items)
                 merged = _merged(earlier._training_data(), new, earlier.rates)
                 fresh._take_data(merged)
-                fresh._learn_baseline()
                 users, items = merged.user_ids, merged.item_ids
                 places = users.positions(earlier.user_ids_), items.positions(earlier.item_ids_)
-                fresh._resume(merged, Update(earlier, *places, new.placed(users, items)))
+                update = Update(earlier, *places, new.placed(users, items))
+                if fresh.rates != earlier.rates or fresh._is_outgrown(update):
+                    fresh._learn(merged)
+                else:
+                    touched = np.flatnonzero(update.new.matrix.degrees)
+                    fresh.baseline_ = earlier.baseline_ and earlier.baseline_.updated(merged.matrix, *places, touched)
+                    fresh._resume(merged, update)
         return self
 
     # Serving.
@@ -246,7 +255,9 @@ def _merged(old: Ratings, new: Ratings, needs_ratings: bool) -> Ratings:
         if needs_ratings or (old.matrix.values[places[places >= 0]] > 1).any():
             cause = "The new data has no ratings, but this model was fitted on some. Give it ratings, or fit with "
             raise ValueError(Message(cause, Option("duplicates", "sum"), " so that clicks add up"))
-    return old.updated(new)
+    merged = old.updated(new)
+    merged.is_implicit &= new.is_implicit or "rating" not in old.column_names  # a first batch may hold only one star
+    return merged
 
 
 def paired(users: Array, items: Array) -> tuple[Array, Array]:

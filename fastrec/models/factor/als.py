@@ -10,7 +10,8 @@ from fastrec.core.model import Update
 from fastrec.core.state import fitted
 from fastrec.data.ratings import Ratings
 from fastrec.mining.weighting import typical_degree
-from fastrec.models.factor.factors import FactorModel, UserSystem
+from fastrec.models.factor import updates
+from fastrec.models.factor.factors import FactorModel, ItemSpace, UserSystem
 from fastrec_kernels.factor import als
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
@@ -58,16 +59,26 @@ class ALS(FactorModel):
     confidence: Literal["binary", "log", "linear"] = "binary"
 
     regularization_: float = fitted("float64")
+    drift_: float = fitted("float64", since=2)
 
     def _fit(self, ratings: Ratings) -> None:
-        self.regularization_ = self.regularization or automatic_regularization(
-            self._weighted_likes(), self.catalog_.popularity
-        )
-        self._train(*self._starts(), self.n_epochs)
-
-    def _starts(self) -> tuple[Array, Array]:
         self._require_memory()
-        return random_starts(self.ratings_, self.n_factors, np.random.default_rng(self.random_state))
+        likes, self.drift_ = self.catalog_.likes, 0.0
+        by_user = likes.with_values(self._confidences(likes.indices, likes.values))
+        self.regularization_ = self.regularization or automatic_regularization(by_user, self.catalog_.popularity)
+        start = random_starts(likes, self.n_factors, np.random.default_rng(self.random_state))
+        with progress("Fitting ALS", self.n_epochs, "rounds") as advance:
+            try:
+                self.user_factors_, self.item_factors_ = als.train(
+                    by_user, start, self.regularization_, self.n_epochs, advance
+                )
+            except FloatingPointError:
+                raise ValueError("Training diverged; lower alpha, or pass confidence='log'") from None
+        self.mean_, self.user_biases_, self.item_biases_ = 0.0, np.zeros(likes.n_rows, np.float32), self._prior
+
+    @property
+    def _prior(self) -> Array:
+        return (_POPULARITY_PRIOR * self.catalog_.popularity / len(self.user_ids_)).astype(np.float32)
 
     @derived
     def _alphas(self) -> Array:
@@ -83,27 +94,27 @@ class ALS(FactorModel):
             raise ValueError(f"confidence={self.confidence!r} needs values of 0 or more, and one is {values.min():g}")
         return 1 + alphas * (np.log1p(values) if self.confidence == "log" else values)
 
-    def _weighted_likes(self) -> Csr:
-        likes = self.catalog_.likes
-        return likes.with_values(self._confidences(likes.indices, likes.values))
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        self.drift_ = 0.0
 
-    def _train(self, users: Array, items: Array, n_epochs: int) -> None:
-        by_user = self._weighted_likes()
-        with progress("Fitting ALS", n_epochs, "rounds") as advance:
-            users, items = als.train(by_user, (users, items), self.regularization_, n_epochs, advance)
-        if not (np.isfinite(users).all() and np.isfinite(items).all()):
-            raise ValueError("Training diverged; lower alpha, or pass confidence='log'")
-        self.user_factors_, self.item_factors_, self.mean_ = users, items, 0.0
-        self.user_biases_, popularity = np.zeros(len(users), np.float32), self.catalog_.popularity
-        self.item_biases_ = (_POPULARITY_PRIOR * popularity / len(users)).astype(np.float32)
+    def _is_outgrown(self, update: Update) -> bool:
+        return updates.is_outgrown(update)
 
     def _resume(self, ratings: Ratings, update: Update) -> None:
-        earlier, (users, items) = update.earlier, self._starts()
-        self.regularization_ = earlier.regularization_
-        users[update.users], items[update.items] = earlier.user_factors_, earlier.item_factors_
-        self._train(users, items, max(2, self.n_epochs // 5))
+        self.regularization_, catalog = update.earlier.regularization_, self.catalog_
+        systems: tuple[updates.System, updates.System] = (
+            lambda space, _, items, values, __: self._system(space, items, self._confidences(items, values)),
+            lambda space, item, users, values, _: self._system(
+                space, users, self._confidences(np.full_like(users, item), values)
+            ),
+        )
+        updates.solve_touched(self, update, catalog.likes, catalog.popularity, False, systems)
+        self.item_biases_ = self._prior
 
     def _user_system(self, items: Array, values: Array) -> UserSystem:
-        confidences, features = self._confidences(items, values), self._space.features[items]
-        ridge = self.regularization_ * np.eye(self.n_factors + 1)
-        return UserSystem(self._space.gram + (features.T * (confidences - 1)) @ features + ridge, confidences)
+        return self._system(self._space, items, self._confidences(items, values))
+
+    def _system(self, space: ItemSpace, ones: Array, confidences: Array) -> UserSystem:
+        features, ridge = space.features[ones], self.regularization_ * np.eye(self.n_factors + 1)
+        return UserSystem(space.gram + (features.T * (confidences - 1)) @ features + ridge, confidences)

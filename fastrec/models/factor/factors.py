@@ -10,6 +10,7 @@ from fastrec._runtime import require_memory
 from fastrec.core.explanation import Terms, sum_of
 from fastrec.core.model import Model
 from fastrec.core.state import fitted
+from fastrec_kernels.factor.dense import column_products
 from fastrec_kernels.ranking.scores import Factors, Scores
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
@@ -35,6 +36,7 @@ class ItemSpace:
 
     def __init__(self, factors: Array, has_user_bias: bool) -> None:
         self.factors, self.has_user_bias = factors, has_user_bias
+        self.shared: dict[str, Array] = {}  # what an update computes once for all its rows
 
     @derived
     def panels(self) -> Array:
@@ -43,11 +45,15 @@ class ItemSpace:
     @derived
     def features(self) -> Array:
         """What a user's vector multiplies: an item's factors, and a 1 for the user's bias."""
-        return np.c_[self.factors, np.full(len(self.factors), float(self.has_user_bias))]
+        return self.features_of(slice(None))
+
+    def features_of(self, rows: Array | slice) -> Array:
+        factors = self.factors[rows]
+        return np.column_stack([factors, np.full(len(factors), float(self.has_user_bias))])
 
     @derived
     def gram(self) -> Array:
-        return self.features.T @ self.features
+        return column_products(self.features)
 
     @derived
     def directions(self) -> "ItemSpace":

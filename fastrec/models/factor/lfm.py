@@ -9,9 +9,11 @@ from fastrec.core.model import Update
 from fastrec.core.state import fitted
 from fastrec.data.ratings import Ratings
 from fastrec.mining.weighting import typical_degree
+from fastrec.models.factor import updates
 from fastrec.models.factor.descent import Descent, RateSchedule, Sides, Start, units_of
-from fastrec.models.factor.factors import FactorModel, UserSystem
+from fastrec.models.factor.factors import FactorModel, ItemSpace, UserSystem
 from fastrec_kernels.factor import sgd
+from fastrec_kernels.factor.dense import column_products
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr
@@ -46,6 +48,7 @@ class LFM(FactorModel):
     n_negatives: Annotated[int, Between(1, 100)] | None = None
 
     unit_: float = fitted("float64")
+    drift_: float = fitted("float64", since=2)
 
     @property
     def rates(self) -> bool:
@@ -55,20 +58,22 @@ class LFM(FactorModel):
         if self.feedback == "explicit" and ratings.is_implicit:
             raise ValueError("feedback='explicit' needs ratings, and this data has none")
         self._require_memory()
+        self.drift_ = 0.0
         self.is_implicit_ |= self.feedback == "implicit"
         self.mean_, self.unit_ = units_of(self.ratings_.values, self.baseline_, self.standardize and self.rates)
         rng = np.random.default_rng(self.random_state)
         self._train(rng, self._starts(rng), self._learning_rates())
 
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        self.drift_ = 0.0
+
+    def _is_outgrown(self, update: Update) -> bool:
+        return updates.is_outgrown(update)
+
     def _resume(self, ratings: Ratings, update: Update) -> None:
-        earlier = update.earlier
-        self.mean_, self.unit_ = earlier.mean_, earlier.unit_
-        rng = np.random.default_rng(self.random_state)
-        sides = self._starts(rng)
-        learnt = (earlier.user_factors_, earlier.user_biases_), (earlier.item_factors_, earlier.item_biases_)
-        for side, places, (factors, biases) in zip(sides, (update.users, update.items), learnt, strict=True):
-            side.factors[places], side.biases[places] = factors / self.unit_**0.5, biases / self.unit_
-        self._train(rng, sides, self._learning_rates()[self.n_epochs // 2 :: 2].copy())
+        self.mean_, self.unit_, self.is_implicit_ = update.earlier.mean_, update.earlier.unit_, not self.rates
+        updates.solve_touched(self, update, *self._evidence, self.biases, (self._system_of_user, self._system_of_item))
 
     @derived
     def _descent(self) -> Descent:
@@ -108,18 +113,28 @@ class LFM(FactorModel):
     def _score_pairs(self, users: Array, items: Array) -> Array:
         return self._predict_by_factors(users, items)
 
-    @derived
-    def _pull_of_zeros(self) -> Array:
-        return -self.item_biases_ @ self._space.features
-
     def _user_system(self, items: Array, values: Array) -> UserSystem:
-        features = self._space.features[items]
+        return self._system_of_user(self._space, -1, items, values, self.item_biases_)
+
+    def _system_of_user(self, space: ItemSpace, _: int, items: Array, values: Array, biases: Array) -> UserSystem:
         if self.rates:
-            return self._descent.user_system(features, values - self.mean_ - self.item_biases_[items])
-        # In expectation, every item that the user lacks is a 0 of this weight.
+            return self._descent.user_system(space.features_of(items), values - self.mean_ - biases[items])
         weight = self._n_negatives * len(items) / len(self.item_ids_)
-        n_updates = len(items) + weight * (len(self.item_ids_) - len(items))
-        ridge = n_updates * self._descent.penalties(np.array([len(items)]))[0]
-        matrix = weight * self._space.gram + (1 - weight) * features.T @ features + ridge * np.eye(self.n_factors + 1)
-        unchosen = weight * (self._pull_of_zeros + self.item_biases_[items] @ features)
-        return UserSystem(matrix, 1 - self.item_biases_[items], unchosen)
+        return self._with_zeros(space, items, biases, np.full(len(biases), weight), weight * space.gram)
+
+    def _system_of_item(self, space: ItemSpace, item: int, users: Array, values: Array, biases: Array) -> UserSystem:
+        if self.rates:
+            return self._system_of_user(space, item, users, values, biases)
+        weights = self._n_negatives * self.catalog_.likes.degrees / len(self.item_ids_)
+        if "weighted" not in space.shared:
+            space.shared["weighted"] = column_products(space.features * np.sqrt(weights)[:, None])
+        return self._with_zeros(space, users, biases, weights, space.shared["weighted"])
+
+    def _with_zeros(self, space: ItemSpace, ones: Array, biases: Array, weights: Array, gram: Array) -> UserSystem:
+        """In expectation, every other pair is a 0 of its weight. ``gram`` covers all pairs, with those weights."""
+        features, own = space.features[ones], weights[ones]
+        ridge = (len(ones) + weights.sum() - own.sum()) * self._descent.penalties(np.array([len(ones)]))[0]
+        matrix = gram + (features.T * (1 - own)) @ features + ridge * np.eye(self.n_factors + 1)
+        return UserSystem(
+            matrix, 1 - biases[ones], (own * biases[ones]) @ features - (weights * biases) @ space.features
+        )

@@ -1,19 +1,22 @@
-"""Implicit-feedback alternating least squares, by conjugate gradient."""
+"""Implicit-feedback alternating least squares, by preconditioned conjugate gradient.
 
-import contextlib
+Both sides are turned into the eigenbasis of the fixed side's Gram matrix. That matrix is then a diagonal, which
+costs a row nothing to apply and is a good preconditioner, and the turning runs at the speed of BLAS.
+"""
+
 from collections.abc import Callable
 
 import numpy as np
 
 from ..runtime.jit import Array, kernel
-from ..runtime.simd import LANES, aligned_empty, fma, load, pad_rows, splat, store
-from ..runtime.threads import blas_limit, spread
+from ..runtime.simd import LANES, aligned_zeros, fma, load, pad_rows, splat, store
+from ..runtime.threads import spread
 from ..sparse.csr import Csr, cut_by_work
 from ..sparse.products import dot
+from .dense import column_products, eigenpairs, tall_times
 
-_CG_STEPS, _FINAL_CG_STEPS = 3, 6
+_CG_STEPS, _FINAL_CG_STEPS = 2, 6
 _FLOATS_PER_PART = 2e7
-_BLAS_THREADS_FROM = 1 << 18  # multiply-adds; setting the limit takes longer than a smaller product
 
 
 @kernel(inline=True)
@@ -37,14 +40,11 @@ def _add_four(weights: tuple, source: Array, starts: tuple, target: Array, width
 
 @kernel(inline=True)
 def _apply(
-    matrix: Csr, row: int, fixed: Array, gram: Array, vector: Array, goal: float, out: Array, width: int
+    matrix: Csr, row: int, fixed: Array, diagonal: Array, vector: Array, goal: float, out: Array, width: int
 ) -> None:
-    """out = gram @ vector + Σ ((c - 1) y · vector - goal c) y, over the row's confidences c and their rows y."""
+    """out = diagonal × vector + Σ ((c - 1) y · vector - goal c) y, over the row's confidences c and their rows y."""
     for lane in range(0, width, LANES):
-        store(out, lane, splat(0))
-    for k in range(0, width, 4):
-        starts = k * width, (k + 1) * width, (k + 2) * width, (k + 3) * width
-        _add_four((vector[k], vector[k + 1], vector[k + 2], vector[k + 3]), gram, starts, out, width)
+        store(out, lane, load(diagonal, lane) * load(vector, lane))
     last = matrix.indptr[row + 1] - 1
     for entry in range(matrix.indptr[row], last + 1, 4):
         a = _weigh(matrix, entry, last, fixed, vector, goal, width)
@@ -65,44 +65,49 @@ def _weigh(matrix: Csr, entry: int, last: int, fixed: Array, vector: Array, goal
 
 @kernel
 def _solve(
-    matrix: Csr, rows: Array, fixed: Array, gram: Array, n_steps: int, room: Array, out: Array, vectors: tuple
+    matrix: Csr, rows: Array, fixed: Array, diagonal: Array, n_steps: int, room: Array, out: Array, vectors: tuple
 ) -> None:
     width = len(vectors) * LANES  # known at compile time, so the loops over a row unroll
-    gradient, direction, curved = room[0], room[1], room[2]
+    gradient, direction, curved, scaled = room[0], room[1], room[2], room[3]
     for row in range(rows[0], rows[1]):
-        solution = out[row]
-        _apply(matrix, row, fixed, gram, solution, np.float32(1), gradient, width)
-        for lane in range(0, width, LANES):
-            store(direction, lane, load(gradient, lane))
-        size = dot(gradient, 0, gradient, 0, width)
+        solution, size = out[row], np.float32(np.inf)
+        _apply(matrix, row, fixed, diagonal, solution, np.float32(1), gradient, width)
         for _ in range(n_steps):
-            _apply(matrix, row, fixed, gram, direction, np.float32(0), curved, width)
+            for lane in range(0, width, LANES):
+                store(scaled, lane, load(gradient, lane) * load(room, 4 * width + lane))
+            previous, size = size, dot(gradient, 0, scaled, 0, width)
+            for lane in range(0, width, LANES):
+                store(direction, lane, fma(splat(size / previous), load(direction, lane), load(scaled, lane)))
+            _apply(matrix, row, fixed, diagonal, direction, np.float32(0), curved, width)
             curvature = dot(direction, 0, curved, 0, width)
             if not (size > 1e-20 and curvature > 0):
                 break
             _add_scaled(-size / curvature, direction, 0, solution, width)
             _add_scaled(-size / curvature, curved, 0, gradient, width)
-            previous, size = size, dot(gradient, 0, gradient, 0, width)
-            for lane in range(0, width, LANES):
-                store(direction, lane, fma(splat(size / previous), load(direction, lane), load(gradient, lane)))
 
 
-def half_step(confidences: Csr, fixed: Array, regularization: float, n_steps: int, out: Array) -> None:
+def half_step(confidences: Csr, fixed: Array, n_factors: int, regularization: float, n_steps: int, out: Array) -> None:
     """Improve each row x of ``out`` towards the least Σ c (p - x · y)² + λ|x|², over all rows y of ``fixed``.
 
-    A stored entry has p = 1 and its value as c; every other has p = 0 and c = 1. Rows are padded.
+    A stored entry has p = 1 and its value as c; every other has p = 0 and c = 1. Rows are padded. Both matrices
+    are turned alike, which keeps their products. Raises ``FloatingPointError`` if ``fixed`` has overflowed.
     """
-    width = fixed.shape[1]
-    gram = aligned_empty(width, width)
-    with blas_limit(1) if fixed.size * width > _BLAS_THREADS_FROM else contextlib.nullcontext():
-        gram[:] = sum(spread(lambda a, b: fixed[a:b].T @ fixed[a:b], len(fixed), 8192))
-    gram.flat[:: width + 1] += regularization
-    work = confidences.indptr + np.arange(len(out) + 1) * width
+    width, gram = fixed.shape[1], column_products(fixed)[:n_factors, :n_factors]
+    if not np.isfinite(gram).all():
+        raise FloatingPointError
+    diagonal, rotation = np.zeros(width, np.float32), np.eye(width)
+    diagonal[:n_factors], rotation[:n_factors, :n_factors] = eigenpairs(gram)
+    diagonal = diagonal.clip(0) + np.float32(regularization)
+    for side in (fixed, out):
+        tall_times(side, rotation, side)
+    work = confidences.indptr + 4 * np.arange(len(out) + 1)
     bounds = cut_by_work(work, work[-1] * width * (n_steps + 1) / _FLOATS_PER_PART)
     vectors = (0,) * (width // LANES)
 
     def solve(part: int, _: int) -> None:
-        _solve(confidences, bounds[part : part + 2], fixed, gram, n_steps, aligned_empty(3, width), out, vectors)
+        room = aligned_zeros(5, width)
+        room[4] = 1 / diagonal
+        _solve(confidences, bounds[part : part + 2], fixed, diagonal, n_steps, room, out, vectors)
 
     spread(solve, len(bounds) - 1)
 
@@ -111,11 +116,13 @@ def train(
     by_user: Csr, start: tuple[Array, Array], regularization: float, n_rounds: int, advance: Callable[[int], object]
 ) -> tuple[Array, Array]:
     """The users' and the items' factors after some rounds from ``start``."""
-    by_item, (users, items) = by_user.transposed(), map(pad_rows, start)
+    by_item, (users, items), n_factors = by_user.transposed(), map(pad_rows, start), start[0].shape[1]
     for _ in range(n_rounds):
-        half_step(by_user, items, regularization, _CG_STEPS, users)
-        half_step(by_item, users, regularization, _CG_STEPS, items)
+        half_step(by_user, items, n_factors, regularization, _CG_STEPS, users)
+        half_step(by_item, users, n_factors, regularization, _CG_STEPS, items)
         advance(1)
     # Ending on well-solved users makes a known user's factors those that their history would give.
-    half_step(by_user, items, regularization, _FINAL_CG_STEPS, users)
-    return users[:, : start[0].shape[1]].copy(), items[:, : start[1].shape[1]].copy()
+    half_step(by_user, items, n_factors, regularization, _FINAL_CG_STEPS, users)
+    if not np.isfinite(users).all():
+        raise FloatingPointError
+    return users[:, :n_factors].copy(), items[:, :n_factors].copy()

@@ -75,8 +75,8 @@ def test_negatives_never_fall_on_a_users_own_items():
 def test_conjugate_gradient_reaches_the_exact_solution(k):
     confidences = dense.random_ratings(0, 30, 25, 0.4) + 1
     fixed, out = np.random.default_rng(0).normal(0, 0.3, (25, k)), pad_rows(np.zeros((30, k)))
-    als.half_step(rows_of(confidences), pad_rows(fixed), 0.7, 40, out)
-    np.testing.assert_allclose(out[:, :k], dense.als_rows(confidences, fixed, 0.7), atol=1e-4)
+    als.half_step(rows_of(confidences), turned := pad_rows(fixed), k, 0.7, 40, out)
+    np.testing.assert_allclose(out @ turned.T, dense.als_rows(confidences, fixed, 0.7) @ fixed.T, atol=1e-4)
 
 
 def test_cell_sums():

@@ -1,0 +1,46 @@
+import itertools
+
+import numpy as np
+import pytest
+
+import fastrec as fr
+
+MODELS = [fr.LFM(), fr.LFM(feedback="implicit"), fr.ALS(n_factors=16)]
+
+
+@pytest.fixture(scope="module")
+def parts():
+    train, test = fr.split.random(fr.datasets.synthetic())
+    return train.to_frame().sample(frac=1, random_state=0), test
+
+
+def quality(model, test):
+    found = fr.evaluate(model, test)
+    return -found["rmse"] if model.rates else found["ndcg"]
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_updates_end_where_a_refit_would(model, parts):
+    frame, test = parts
+    updated = model.clone().fit(frame[:2].assign(rating=1.0))
+    cuts = [0, 50, 5000, *range(len(frame) - 2000, len(frame) + 1, 40)]
+    for start, stop in itertools.pairwise(cuts):
+        updated.partial_fit(frame[start:stop])
+    expected = quality(refit := model.clone().fit(frame), test)
+    assert updated.drift_ > 0.02 and updated.rates == refit.rates
+    assert quality(updated, test) == pytest.approx(expected, rel=0.005 if refit.rates else 0.02)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_a_small_update_solves_its_own_rows_and_no_others(model, parts):
+    frame = parts[0]
+    user, item = frame["user"].mode()[0], frame["item"].mode()[0]
+    model = model.clone().fit(frame)
+    items = model.item_factors_
+    model.partial_fit(frame[frame["item"] == item][:200].assign(item=9999))
+    assert item in model.similar_items(9999, 100)["similar"].tolist() and (model.item_factors_[:-1] == items).all()
+    users = model.user_factors_
+    model.partial_fit(frame[frame["user"] == user].assign(user=9999))
+    assert (model.user_factors_[:-1] == users).all()
+    twins = model.recommend([user, 9999], n=30)["item"].to_numpy().reshape(2, -1)
+    assert np.isin(*twins).mean() > 0.6
