@@ -52,6 +52,8 @@ def test_filters_apply_before_selection(case):
     assert model.recommend(user, n=9, items=ranked[4:1:-1])[target].tolist() == ranked[2:5]
     pairs = pd.DataFrame({"user": [user, train.users[-1]], target: ranked[:2]})
     assert model.recommend([user, user], n=1, exclude=pairs)[target].tolist() == [ranked[1]] * 2
+    strangers = pd.DataFrame({"user": [user, -1], target: [ranked[0] * 999, ranked[0]]})
+    assert model.recommend(user, n=10**9, exclude=strangers)[target].tolist() == ranked
     assert model.recommend(user, items=[]).empty and list(model.recommend([])) == ["user", target, "score", "rank"]
 
 

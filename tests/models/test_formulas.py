@@ -269,3 +269,25 @@ def test_the_trust_in_neighbours():
     matrix += 0.45 * np.outer(np.arange(60) % 2 * 2 - 1, np.arange(30) % 2 * 2 - 1)
     trust = fr.UserKNN(n_neighbors=5).fit(dense.as_table(matrix)).trust_
     assert 0 < trust < 1 and trust == pytest.approx(dense.trust(matrix, 5, 0.3), abs=1e-4)
+
+
+def test_the_bias_of_an_unknown_user_or_item_is_0(planted):
+    model = fr.Bias().fit(planted[0])
+    mean, users, items = model.baseline_.mean, model.baseline_.users, model.baseline_.items
+    assert model.predict([-1, 1, -1], [1, -1, -1]) == pytest.approx([mean + items[0], mean + users[0], mean])
+
+
+def test_als_weighs_rare_items_up(matrix):
+    has = ~np.isnan(matrix)
+    model = fr.ALS(n_factors=3, regularization=2).fit(dense.as_table(matrix))
+    confidences = np.where(has, 1 + 0.8 * np.sqrt((len(has) + 5) / (has.sum(axis=0) + 5)), np.nan)
+    np.testing.assert_allclose(model.user_factors_, dense.als_rows(confidences, model.item_factors_, 2), atol=1e-4)
+    np.testing.assert_allclose(model.item_biases_, has.mean(axis=0) / 2, atol=1e-6)
+
+
+def test_popularity_joins_the_votes_of_a_short_history():
+    data = {"user": [1, 1, 2, 3, 4, 5, 5], "item": ["tea", "jam", "tea", "gin", "gin", "gin", "rum"]}
+    prior = 3 * (1 + 30) / 1  # one item, and one voter
+    found = fr.UserKNN().fit(data).recommend(2, n=2)
+    assert found["item"].tolist() == ["gin", "jam"]
+    assert found["score"].tolist() == pytest.approx([prior * 0.6 / (1 + prior), (1 + prior * 0.2) / (1 + prior)])

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import fastrec as fr
+from fastrec.models.blend.scoring import Candidates
+from fastrec_kernels.ranking.scores import Ranking
 
 DAY = 86_400
 KINDS = ["green tea", "dark coffee", "plum jam", "rye bread"]
@@ -145,3 +147,15 @@ def test_no_default_trails_popularity_on_grocery_orders(name, real):
     train, test = fr.split.per_user(pd.DataFrame(rows, columns=["user", "item"]))
     found, popular = (fr.evaluate(model.fit(train), test)["ndcg"] for model in (getattr(fr, name)(), fr.Popular()))
     assert found > 0.98 * popular
+
+
+def test_each_items_features_add_up_to_the_histories(model):
+    evidence = model._state.evidence_
+    block = Candidates(model.signals_, evidence, evidence.of_users(np.array([5], np.int32)))
+    singles = block.users.item_by_item()
+    for name, signal in model.signals_.present.items():
+        if signal.is_by_item:
+            favourites = [Ranking(*(a.repeat(len(singles), 0) for a in each)) for each in block.favourites[name]]
+            parts = signal.values(evidence, singles, block.usual.repeat(len(singles), 0), favourites)
+            whole = signal.values(evidence, block.users, block.usual, block.favourites[name])
+            np.testing.assert_allclose(parts.sum(axis=0), whole[0], rtol=1e-3, atol=1e-4, err_msg=name)

@@ -44,3 +44,10 @@ def test_a_small_update_solves_its_own_rows_and_no_others(model, parts):
     assert (model.user_factors_[:-1] == users).all()
     twins = model.recommend([user, 9999], n=30)["item"].to_numpy().reshape(2, -1)
     assert np.isin(*twins).mean() > 0.6
+
+
+def test_many_small_updates_bring_a_full_fit(parts):
+    frame = parts[0].sort_values("user")
+    model = fr.LFM().fit(frame[:-3000])
+    drifts = [model.partial_fit(frame[start:][:500]).drift_ for start in range(-3000, 0, 500)]
+    assert [drift == 0 for drift in drifts] == [False] * 4 + [True, False]
