@@ -108,7 +108,9 @@ def load_splits(dataset: Literal["ml-100k"], name: Literal["u", "ua"] = "u") -> 
     attributes = _ml_100k_attributes(folder)
 
     def read(file: str) -> Ratings:
-        return Ratings(read_ratings(folder / file), **attributes)  # type: ignore[arg-type]
+        part = Ratings(read_ratings(folder / file), **attributes)  # type: ignore[arg-type]
+        part.split_kind = "random" if file.endswith(".base") else None  # neither split follows time
+        return part
 
     stems = ["ua"] if name == "ua" else [f"u{fold}" for fold in range(1, 6)]
     return [(read(f"{stem}.base"), read(f"{stem}.test")) for stem in stems]

@@ -1,5 +1,6 @@
 """Every default, side by side"""
 
+import numpy as np
 import pandas as pd
 
 import fastrec as fr
@@ -66,8 +67,9 @@ def _odd_inputs(study: Study) -> None:
             for metric, baseline, sign in (("rmse", "Bias", 1), ("ndcg", "Popular", -1)):
                 own = of(results, model, metric)
                 applies = not pd.isna(own).all() and (metric == "rmse" or model not in NOT_FOR_LISTS[1:])
-                is_worse = applies and is_positive(sign * (own - of(results, baseline, metric)))
-                figures.append(f"{own.mean():.3f}{' WORSE' * is_worse}" if applies else "-")
+                gaps = sign * (own - of(results, baseline, metric))  # NaN for a user with no target
+                is_worse = applies and is_positive(gaps[~np.isnan(gaps)])
+                figures.append(f"{np.nanmean(own):.3f}{' WORSE' * is_worse}" if applies else "-")
             cells[model] = " / ".join(figures)
         columns[name.removeprefix("odd:")] = cells
     study.parts.append(report.markdown(pd.DataFrame(columns).rename_axis("model").reset_index()))

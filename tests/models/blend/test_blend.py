@@ -159,3 +159,7 @@ def test_each_items_features_add_up_to_the_histories(model):
             parts = signal.values(evidence, singles, block.usual.repeat(len(singles), 0), favourites)
             whole = signal.values(evidence, block.users, block.usual, block.favourites[name])
             np.testing.assert_allclose(parts.sum(axis=0), whole[0], rtol=1e-3, atol=1e-4, err_msg=name)
+
+
+def test_the_publishers_splits_count_as_random(ua):
+    assert fr.evaluate(fr.Blend().fit(ua[0]), ua[1], relevant=3)["precision"] > 0.24
