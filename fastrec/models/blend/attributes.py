@@ -5,11 +5,10 @@ from typing import Self
 import numpy as np
 
 from fastrec.core.state import fitted
-from fastrec.mining.similarity import as_graph
 from fastrec.models.blend.histories import Evidence, Histories, Traits
-from fastrec.models.blend.signal import Request, Signal
+from fastrec.models.blend.signal import Request, Signal, strongest_edges
 from fastrec_kernels.ranking.candidates import best_of_product, graph_at, words_at
-from fastrec_kernels.ranking.scores import Ranking, no_filters
+from fastrec_kernels.ranking.scores import Ranking
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.runtime.threads import spread
@@ -23,9 +22,7 @@ _PRIOR_ITEMS, _PRIOR_USERS = 3.0, 50.0
 
 def strongest_products(left: Csr, right: Csr, n: int) -> Csr:
     def block(start: int, stop: int) -> Csr:
-        anything = no_filters(stop - start, right.n_columns)
-        best = best_of_product(left.slice_rows(start, stop), right, anything, min(n, right.n_columns))
-        return as_graph(best, right.n_columns).sorted()
+        return strongest_edges(left.slice_rows(start, stop), right, n)
 
     return stack(spread(block, left.n_rows, 128))
 

@@ -5,9 +5,18 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from fastrec.core.state import Part
+from fastrec.mining.similarity import as_graph
 from fastrec.models.blend.histories import Evidence, Histories, Traits
-from fastrec_kernels.ranking.scores import Filters, Ranking
+from fastrec_kernels.ranking.candidates import best_of_product
+from fastrec_kernels.ranking.scores import Filters, Ranking, no_filters
 from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import Csr
+
+
+def strongest_edges(left: Csr, right: Csr, n: int) -> Csr:
+    """The ``n`` highest of each row of ``left @ right``, by column."""
+    best = best_of_product(left, right, no_filters(left.n_rows, right.n_columns), min(n, right.n_columns))
+    return as_graph(best, right.n_columns).sorted()
 
 
 class Request(NamedTuple):

@@ -8,11 +8,11 @@ from fastrec.core.state import fitted
 from fastrec.mining.pairwise import neighbor_graph
 from fastrec.mining.similarity import as_graph
 from fastrec.models.blend.histories import Evidence, Histories, Traits
-from fastrec.models.blend.signal import Request, Signal
+from fastrec.models.blend.signal import Request, Signal, strongest_edges
 from fastrec.models.item.ease import ridge_weights
 from fastrec_kernels.factor.svd import right_vectors
 from fastrec_kernels.ranking.candidates import best_of_product, dots_at, graph_at
-from fastrec_kernels.ranking.scores import Filters, Ranking, no_filters, no_penalty, only_positive
+from fastrec_kernels.ranking.scores import Filters, Ranking, no_penalty, only_positive
 from fastrec_kernels.ranking.topn import top_n
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
@@ -175,9 +175,8 @@ class Next(Signal):
         def graph(gaps: Array) -> Csr:
             def block(start: int, stop: int) -> Csr:
                 near = near_events(log, users, places.slice_rows(start, stop), gaps)
-                anything = no_filters(stop - start, n_items)
-                best = best_of_product(near, scaling, anything, min(n_items, N_FOLLOWERS))
-                return as_graph(best._replace(scores=best.scores * rarity[start:stop, None]), n_items).sorted()
+                best = strongest_edges(near, scaling, N_FOLLOWERS)
+                return best.with_values(best.values * np.repeat(rarity[start:stop], best.degrees))
 
             return stack(spread(block, n_items, 256))
 
