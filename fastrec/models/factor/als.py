@@ -17,7 +17,6 @@ from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr, take
 
-_POPULARITY_PRIOR = 0.5  # times an item's share of users; it decides where a short history says little
 _RARITY = 0.8
 
 
@@ -44,8 +43,9 @@ class ALS(FactorModel):
     p is 1 where the user has the item, and 0 elsewhere. The confidence c is 1 elsewhere, and where the user
     has the item it is 1 + ``alpha`` × (1, the ``"log"`` of 1 + the value, or the ``"linear"`` value). Left
     at None, ``alpha`` is larger for an item that few users have, and ``regularization`` follows from the
-    data's size. Each round takes a few conjugate-gradient
-    steps, in time O(ratings × factors + (users + items) × factors²).
+    data's size. ``popularity`` × an item's share of users is added to its scores, and decides where a short history
+    says little. Each round takes a few conjugate-gradient steps, in
+    time O(ratings × factors + (users + items) × factors²).
 
     >>> import fastrec as fr
     >>> fr.ALS(n_factors=8).fit(fr.datasets.synthetic()).item_factors_.shape
@@ -57,13 +57,13 @@ class ALS(FactorModel):
     regularization: Positive | None = None
     alpha: NonNegative | None = None
     confidence: Literal["binary", "log", "linear"] = "binary"
+    popularity: NonNegative = 0.5
 
     regularization_: float = fitted("float64")
-    drift_: float = fitted("float64", since=2)
 
     def _fit(self, ratings: Ratings) -> None:
         self._require_memory()
-        likes, self.drift_ = self.catalog_.likes, 0.0
+        likes = self.catalog_.likes
         by_user = likes.with_values(self._confidences(likes.indices, likes.values))
         self.regularization_ = self.regularization or automatic_regularization(by_user, self.catalog_.popularity)
         start = random_starts(likes, self.n_factors, np.random.default_rng(self.random_state))
@@ -78,7 +78,7 @@ class ALS(FactorModel):
 
     @property
     def _prior(self) -> Array:
-        return (_POPULARITY_PRIOR * self.catalog_.popularity / len(self.user_ids_)).astype(np.float32)
+        return (self.popularity * self.catalog_.popularity / len(self.user_ids_)).astype(np.float32)
 
     @derived
     def _alphas(self) -> Array:
@@ -96,10 +96,7 @@ class ALS(FactorModel):
 
     def _migrate(self, version: int) -> None:
         super()._migrate(version)
-        self.drift_ = 0.0
-
-    def _is_outgrown(self, update: Update) -> bool:
-        return updates.is_outgrown(update)
+        self.popularity = 0.0
 
     def _resume(self, ratings: Ratings, update: Update) -> None:
         self.regularization_, catalog = update.earlier.regularization_, self.catalog_

@@ -8,14 +8,22 @@ import numpy as np
 from fastrec._checks import FactorCount, Seed
 from fastrec._runtime import require_memory
 from fastrec.core.explanation import Terms, sum_of
-from fastrec.core.model import Model
+from fastrec.core.model import Model, Update
 from fastrec.core.state import fitted
+from fastrec.data.ratings import Ratings
 from fastrec_kernels.factor.dense import column_products
 from fastrec_kernels.ranking.scores import Factors, Scores
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr
 from fastrec_kernels.sparse.products import pack_panels, pair_dots
+
+_MAX_DRIFT = 0.03  # the share of the data that may have come since the last full fit
+_RATINGS_PER_ROW = 300  # that a full fit gets through while one row is solved
+
+
+def drift_after(update: Update) -> float:
+    return float(update.earlier.drift_ + len(update.new) / len(update.earlier.ratings_.values))
 
 
 class UserSystem(NamedTuple):
@@ -72,6 +80,20 @@ class FactorModel(Model):
     user_biases_: Array = fitted("float32", "users")
     item_biases_: Array = fitted("float32", "items")
     mean_: float = fitted("float64")
+    drift_: float = fitted("float64", since=2)
+
+    def _learn(self, ratings: Ratings) -> None:
+        super()._learn(ratings)
+        self.drift_ = 0.0
+
+    def _migrate(self, version: int) -> None:
+        super()._migrate(version)
+        self.drift_ = 0.0
+
+    def _is_outgrown(self, update: Update) -> bool:
+        """A full fit for every few per cent of growth costs a constant a rating, and leaves no error to pile up."""
+        n_rows = np.count_nonzero(update.new.matrix.degrees) + len(update.new.item_ids) - len(update.items)
+        return bool(drift_after(update) > _MAX_DRIFT or n_rows * _RATINGS_PER_ROW > len(update.earlier.ratings_.values))
 
     def _user_system(self, items: Array, values: Array) -> UserSystem:
         """The least-squares problem that training poses for a user with these ratings."""

@@ -48,7 +48,6 @@ class LFM(FactorModel):
     n_negatives: Annotated[int, Between(1, 100)] | None = None
 
     unit_: float = fitted("float64")
-    drift_: float = fitted("float64", since=2)
 
     @property
     def rates(self) -> bool:
@@ -58,18 +57,10 @@ class LFM(FactorModel):
         if self.feedback == "explicit" and ratings.is_implicit:
             raise ValueError("feedback='explicit' needs ratings, and this data has none")
         self._require_memory()
-        self.drift_ = 0.0
         self.is_implicit_ |= self.feedback == "implicit"
         self.mean_, self.unit_ = units_of(self.ratings_.values, self.baseline_, self.standardize and self.rates)
         rng = np.random.default_rng(self.random_state)
         self._train(rng, self._starts(rng), self._learning_rates())
-
-    def _migrate(self, version: int) -> None:
-        super()._migrate(version)
-        self.drift_ = 0.0
-
-    def _is_outgrown(self, update: Update) -> bool:
-        return updates.is_outgrown(update)
 
     def _resume(self, ratings: Ratings, update: Update) -> None:
         self.mean_, self.unit_, self.is_implicit_ = update.earlier.mean_, update.earlier.unit_, not self.rates

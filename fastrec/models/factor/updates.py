@@ -6,26 +6,14 @@ import numpy as np
 
 from fastrec.core.baseline import spread_out
 from fastrec.core.model import Update
-from fastrec.models.factor.factors import FactorModel, ItemSpace, UserSystem
+from fastrec.models.factor.factors import FactorModel, ItemSpace, UserSystem, drift_after
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr
 
-_MAX_DRIFT = 0.03  # the share of the data that may have come since the last full fit
-_RATINGS_PER_ROW = 300  # that a full fit gets through while one row is solved
 _GROWTH_OF_AN_ITEM = 0.1
 
 # From the other side, a row's position, its entries' positions and values, and their biases.
 System = Callable[[ItemSpace, int, Array, Array, Array], UserSystem]
-
-
-def drift_after(update: Update) -> float:
-    return float(update.earlier.drift_ + len(update.new) / len(update.earlier.ratings_.values))
-
-
-def is_outgrown(update: Update) -> bool:
-    """A full fit for every few per cent of growth costs a constant for each rating, and leaves no error to pile up."""
-    n_rows = np.count_nonzero(update.new.matrix.degrees) + len(update.new.item_ids) - len(update.items)
-    return bool(drift_after(update) > _MAX_DRIFT or n_rows * _RATINGS_PER_ROW > len(update.earlier.ratings_.values))
 
 
 def _solve(

@@ -267,3 +267,13 @@ def transpose_tile(_: Any, source: Any, source_at: Any, target: Any, target_at: 
             builder.store(row, place, align=4)
 
     return types.void(source, types.int64, target, types.int64), emit
+
+
+@intrinsic
+def pair_sums(_: Any, a: Any, b: Any) -> Any:
+    """The sums of neighbouring lanes, of ``a`` and then of ``b``. Four rounds give the totals of 16 vectors."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fadd(*(_shuffle(builder, *args, [*range(first, 2 * LANES, 2)]) for first in (0, 1)))
+
+    return vector(vector, vector), emit

@@ -127,12 +127,17 @@ def row_times_dense(matrix: Csr, row: int, dense: Array, out: Array) -> None:
 
 
 @kernel(inline=True)
-def dot(left: Array, left_at: int, right: Array, right_at: int, width: int) -> float:
-    """The dot product of two padded rows."""
+def dot_lanes(left: Array, left_at: int, right: Array, right_at: int, width: int) -> Any:
+    """A vector whose total is the dot product of two padded rows."""
     sums = load(left, left_at) * load(right, right_at)
     for lane in range(LANES, width, LANES):
         sums = fma(load(left, left_at + lane), load(right, right_at + lane), sums)
-    return total(sums)
+    return sums
+
+
+@kernel(inline=True)
+def dot(left: Array, left_at: int, right: Array, right_at: int, width: int) -> float:
+    return total(dot_lanes(left, left_at, right, right_at, width))
 
 
 @kernel
