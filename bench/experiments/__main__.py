@@ -4,10 +4,18 @@ import click
 import pandas as pd
 
 from bench import report
-from bench.experiments import atrecom, bcf, choosing, cluc_cf, klfm, lists
+from bench.experiments import atrecom, bcf, choosing, cluc_cf, klfm, lists, ratings
 from bench.experiments.study import Study
 
-PAGES = {"k-lfm": klfm, "cluc-cf": cluc_cf, "bcf": bcf, "atrecom": atrecom, "defaults": choosing, "lists": lists}
+PAGES = {
+    "k-lfm": klfm,
+    "cluc-cf": cluc_cf,
+    "bcf": bcf,
+    "atrecom": atrecom,
+    "defaults": choosing,
+    "lists": lists,
+    "ratings": ratings,
+}
 
 
 @click.command()

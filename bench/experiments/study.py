@@ -56,6 +56,9 @@ class Study:
     def section(self, title: str, method: str) -> None:
         self.parts.append(f"## {title}\n\n{method}")
 
+    def frame(self, table: pd.DataFrame) -> None:
+        self.parts.append(report.markdown(table))
+
     def table(self, results: pd.DataFrame, metrics: str | list[str], by: str | None = None, digits: int = 4) -> None:
         """A row for each model, and a column for each metric or for each value of ``by``."""
         groups = results.groupby(["model", by] if by else "model", sort=False)[metrics]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fastrec._checks import unknown_name
+from fastrec.core.model import Update
 from fastrec.core.state import Part, fitted
 from fastrec.data.ids import Ids
 from fastrec.data.words import Mentions, Reading, as_matrix, mentions_in, one_row, readings_of
@@ -79,3 +80,16 @@ def require_known(users: UserDescriptions | None, attributes: Mapping[str, Any])
         raise ValueError("This model was fitted without user attributes, so it cannot use any")
     for name in attributes.keys() - users.readings.keys():
         raise unknown_name("attribute", name, users.readings)
+
+
+def carried_over(update: Update) -> tuple[UserDescriptions | None, ItemDescriptions | None]:
+    """A model's ``user_words_`` and ``item_words_``, with what an update adds."""
+    new, users, items = update.new, update.earlier.user_words_, update.earlier.item_words_
+    return (
+        users.updated(update.users, new.user_attributes, new.user_ids)
+        if users
+        else UserDescriptions.of(new.user_attributes, new.user_ids),
+        items.updated(update.items, new.item_attributes, new.item_ids)
+        if items
+        else ItemDescriptions.of(new.item_attributes, new.item_ids),
+    )

@@ -31,6 +31,18 @@ def test_noise_is_not_taken_for_taste(name, without_taste):
     assert score(getattr(fr, name)(), without_taste, "rmse") < score(fr.Bias(), without_taste, "rmse") + 0.003
 
 
+@pytest.mark.parametrize(("of_users", "of_items"), [(0, 0), (0.1, 0.8), (0.8, 0.1)])
+def test_lfm_keeps_up_with_bias_where_most_items_are_rated_once(of_users, of_items):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"user": rng.integers(4000, size=50_000), "item": (40_000 * rng.random(50_000) ** 2).astype(int)}
+    )
+    level = rng.normal(4.2, of_users, 4000)[frame["user"]] + rng.normal(0, of_items, 40_000)[frame["item"]]
+    stars = frame.assign(rating=np.rint(rng.normal(level, 0.6)).clip(1, 5)).drop_duplicates(["user", "item"])
+    split = fr.split.random(stars)
+    assert score(fr.LFM(), split, "rmse") < score(fr.Bias(), split, "rmse")
+
+
 def test_a_model_that_does_not_adapt_is_misled_by_that_noise(without_taste):
     assert score(fr.UserKNN(adaptive=False), without_taste, "rmse") > score(fr.Bias(), without_taste, "rmse") + 0.01
 

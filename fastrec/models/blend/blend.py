@@ -18,7 +18,7 @@ from fastrec.models.blend.events import Events, Holdout
 from fastrec.models.blend.histories import Evidence, Histories, Traits
 from fastrec.models.blend.scoring import CASES, Candidates, Scored, Signals
 from fastrec.models.blend.training import train
-from fastrec.models.descriptions import ItemDescriptions, UserDescriptions, require_known
+from fastrec.models.descriptions import ItemDescriptions, UserDescriptions, carried_over, require_known
 from fastrec_kernels.ranking.mixing import N_CONTEXTS, N_CURVES
 from fastrec_kernels.ranking.scores import Filters, Scores, Shortlist, only_positive
 from fastrec_kernels.runtime.forks import derived
@@ -109,12 +109,7 @@ class Blend(Model):
     def _resume(self, ratings: Ratings, update: Update) -> None:
         """Histories and counts take an update in at once. The rest waits until the data has grown."""
         earlier, new = update.earlier, update.new
-        for name, kind, places, frame, ids in (
-            ("user_words_", UserDescriptions, update.users, new.user_attributes, self.user_ids_),
-            ("item_words_", ItemDescriptions, update.items, new.item_attributes, self.item_ids_),
-        ):
-            words = getattr(earlier, name)
-            setattr(self, name, words.updated(places, frame, ids) if words else kind.of(frame, ids))
+        self.user_words_, self.item_words_ = carried_over(update)
         self._take_events(earlier.evidence_.events.followed_by(Events.of(new), update.users, update.items))
         self.holdout_, self.split_kind_, evidence = earlier.holdout_, earlier.split_kind_, self._new_evidence()
         size, (built, trained) = len(evidence.events.items), earlier.sizes_

@@ -11,7 +11,7 @@ from fastrec.models.blend.signal import Signal
 from fastrec.models.factor.als import automatic_alphas, automatic_regularization, random_starts
 from fastrec_kernels.factor import als
 from fastrec_kernels.factor.dense import column_products, eigenpairs, tall_times
-from fastrec_kernels.factor.gibbs import Prior, draw_rows
+from fastrec_kernels.factor.gibbs import Prior, Table, draw_rows
 from fastrec_kernels.ranking.candidates import dots_at
 from fastrec_kernels.ranking.scores import Ranking
 from fastrec_kernels.runtime.forks import derived
@@ -54,12 +54,23 @@ class Factors(Signal):
     def _tables(self) -> list[Array]:
         return [pad_rows(table) for table in (self.scaled, self.by_words) if table.shape[1]]
 
+    @derived
+    def _ones(self) -> Array:
+        return np.ones(len(self.scaled), np.float32)
+
     def _solve(self, users: Histories) -> Array:
         rows, vectors = users.rows("all"), aligned_zeros(len(users), self._tables[0].shape[1])
         targets = self.roots[rows.indices] + 1 / self.roots[rows.indices]
         if users.whole is None:
             prior = Prior(np.zeros_like(vectors), np.append(self.precisions, _NO_BIAS))
-            draw_rows(rows.with_values(targets), self._tables[0], prior, 1.0, None, (vectors, vectors))
+            draw_rows(
+                rows.with_values(targets),
+                Table(self._tables[0], self._ones),
+                prior,
+                np.ones(len(users)),
+                None,
+                (vectors, vectors),
+            )
         else:  # each item's term of the whole history's solution
             own = self.scaled[rows.indices].astype(float)
             terms = np.linalg.solve(own.T @ own + np.diag(self.precisions), own.T * targets)

@@ -18,7 +18,7 @@ RateSchedule = Literal["decay", "constant"]
 Start = Literal["small", "uniform"]
 
 _START_SPREAD = 0.005
-_BIAS_RATE = 0.2
+_USUAL_SHARE, _WORTH_OF_USUAL = 0.15, 50
 _FINAL_RATE = 0.03
 MAX_DEVIATIONS = 6.0  # a wild value, such as a play count, is clipped here so that it cannot derail training
 
@@ -35,6 +35,24 @@ def units_of(values: Array, baseline: Baseline, standardize: bool) -> tuple[floa
 def penalties_for_ratings(counts: Array) -> Array:
     """A row with few ratings has noisier evidence, and needs more."""
     return 0.02 + 0.5 / np.sqrt(np.maximum(counts, 1))
+
+
+def _share_of_variance(groups: Array, deviations: Array) -> float:
+    """The mean product of two standardised ratings in one group."""
+    counts, sums, squares = (np.bincount(groups, weights) for weights in (None, deviations, deviations**2))
+    products = (sums**2 - squares)[counts > 1] / (counts * (counts - 1))[counts > 1]
+    return float((products.sum() + _WORTH_OF_USUAL * _USUAL_SHARE) / (len(products) + _WORTH_OF_USUAL))
+
+
+def bias_rates(ratings: Csr) -> tuple[float, float]:
+    """One rating should move a user's or an item's bias by that side's share of the variance, which a sample tells."""
+    n_entries = min(len(ratings.values), max(20_000, len(ratings.values) // 16))
+    sample = ratings.slice_rows(0, int(ratings.indptr.searchsorted(n_entries)))
+    deviations = sample.values - sample.values.mean(dtype=float)
+    deviations = (deviations / (deviations.std() or 1)).clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+    shares = (_share_of_variance(groups, deviations) for groups in (sample.row_of_entries, sample.indices))
+    users, items = (min(1.0, max(0.04, 2 * share)) for share in shares)
+    return users, items
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +99,7 @@ class Descent:
     ) -> None:
         if scaling is None:
             scaling = sgd.Scaling(self.mean_, self.unit_, MAX_DEVIATIONS if self.standardize else np.inf)
-        schedule = schedule._replace(bias_rate=_BIAS_RATE * self.biases)
+        schedule = schedule if self.biases else schedule._replace(bias_rates=(0.0, 0.0))
         with progress("Fitting factors", len(schedule.rates), "epochs") as advance:
             converged = sgd.train(matrix, scaling, item_counts, *sides, schedule, advance)
         if not converged:

@@ -18,7 +18,7 @@ from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr
 from fastrec_kernels.sparse.products import pack_panels, pair_dots
 
-_MAX_DRIFT = 0.03  # the share of the data that may have come since the last full fit
+MAX_DRIFT = 0.03  # the share of the data that may have come since the last full fit
 _RATINGS_PER_ROW = 300  # that a full fit gets through while one row is solved
 
 
@@ -93,7 +93,7 @@ class FactorModel(Model):
     def _is_outgrown(self, update: Update) -> bool:
         """A full fit for every few per cent of growth costs a constant a rating, and leaves no error to pile up."""
         n_rows = np.count_nonzero(update.new.matrix.degrees) + len(update.new.item_ids) - len(update.items)
-        return bool(drift_after(update) > _MAX_DRIFT or n_rows * _RATINGS_PER_ROW > len(update.earlier.ratings_.values))
+        return bool(drift_after(update) > MAX_DRIFT or n_rows * _RATINGS_PER_ROW > len(update.earlier.ratings_.values))
 
     def _user_system(self, items: Array, values: Array) -> UserSystem:
         """The least-squares problem that training poses for a user with these ratings."""

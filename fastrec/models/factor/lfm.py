@@ -10,7 +10,7 @@ from fastrec.core.state import fitted
 from fastrec.data.ratings import Ratings
 from fastrec.mining.weighting import typical_degree
 from fastrec.models.factor import updates
-from fastrec.models.factor.descent import Descent, RateSchedule, Sides, Start, units_of
+from fastrec.models.factor.descent import Descent, RateSchedule, Sides, Start, bias_rates, units_of
 from fastrec.models.factor.factors import FactorModel, ItemSpace, UserSystem
 from fastrec_kernels.factor import sgd
 from fastrec_kernels.factor.dense import column_products
@@ -96,7 +96,10 @@ class LFM(FactorModel):
     def _train(self, rng: np.random.Generator, sides: Sides, rates: Array) -> None:
         (matrix, item_counts), schedule = self._evidence, sgd.Schedule(rates)
         if not self.rates:
-            matrix, schedule = matrix.with_ones(), sgd.Schedule(rates, 0.0, self._n_negatives, int(rng.integers(2**62)))
+            seed = int(rng.integers(2**62))
+            matrix, schedule = matrix.with_ones(), schedule._replace(n_negatives=self._n_negatives, seed=seed)
+        elif self.biases:
+            schedule = schedule._replace(bias_rates=bias_rates(matrix))
         self._descent.run(matrix, item_counts, sides, schedule)
         self.user_factors_, self.user_biases_ = self._descent.in_own_units(sides[0])
         self.item_factors_, self.item_biases_ = self._descent.in_own_units(sides[1])

@@ -16,6 +16,9 @@ _START_SPREAD, _PRIOR_SQUARE = 0.1, 0.03
 # Until precisions are drawn: the factors' for the root of their number, the bias's, and a slope's relative to those.
 _FACTOR_PRECISION, _BIAS_PRECISION, _SLOPE_PRECISION, _SETTLING_SWEEPS = 10.0, 10.0, 1.0, 3
 _SAMPLES_PER_SQUEEZE = 4
+# Each user and item has a noise level, under a prior worth so many ratings. With one level for all, long chains on
+# sparse data spend their factors on imitating the erratic ones.
+_USUAL_RATINGS = 16
 
 
 def draw_precision(rng: np.random.Generator, count: int, squares: Array | float) -> Array:
@@ -39,7 +42,7 @@ class Side:
     def __init__(self, features: list[Csr], size: int, rng: np.random.Generator) -> None:
         n_rows, width = features[0].n_columns, padded(size + 1)
         self.features, self.size, self.rng = [as_rows(np.ones((1, n_rows), np.float32)), *features], size, rng
-        self.n_draws = 0
+        self.n_draws, self.weights = 0, np.ones(n_rows, np.float32)
         self.squares = [group.row_squares().astype(np.float32) for group in self.features]
         self.slopes = [aligned_zeros(group.n_rows, width) for group in self.features]
         self.draws, self.means, self.expected = (aligned_zeros(n_rows, width) for _ in range(3))
@@ -66,19 +69,28 @@ class Side:
 
     def draw(self, values: Csr, other: "Side", precision: float) -> None:
         prior, seed = gibbs.Prior(self.expected, self.precisions), int(self.rng.integers(2**62))
-        gibbs.draw_rows(values, other.draws, prior, precision, seed, (self.means, self.draws))
+        gibbs.draw_rows(values, other.table, prior, precision * self.weights, seed, (self.means, self.draws))
+
+    @property
+    def table(self) -> gibbs.Table:
+        return gibbs.Table(self.draws, np.sqrt(self.weights))
+
+    def draw_weights(self, counts: Array, squares: Array) -> None:
+        """How steady each row's ratings are, from their squared errors in units of the usual noise."""
+        shapes = (counts + _USUAL_RATINGS) / 2
+        self.weights = (self.rng.standard_gamma(shapes) * 2 / (squares + _USUAL_RATINGS)).astype(np.float32)
 
 
 class Periods:
     """A bias for each run of a user's ratings that fall in one period."""
 
-    def __init__(self, starts: Array) -> None:
-        self.starts, self.precision = starts, 10.0
+    def __init__(self, starts: Array, users: Array) -> None:
+        self.starts, self.users, self.precision = starts, users[starts[:-1]], 10.0
         self.draws, self.means, self.sums = (np.zeros(len(starts) - 1, np.float32) for _ in range(3))
 
-    def draw(self, rng: np.random.Generator, precision: float, errors: Array, values: Array) -> None:
-        seed = int(rng.integers(2**62))
-        gibbs.draw_levels(self.starts, (precision, self.precision), seed, (self.draws, self.means), errors, values)
+    def draw(self, rng: np.random.Generator, by_user: Csr, weights: tuple[Array, Array], errors: Array) -> None:
+        precisions, seed = (take(weights[0], self.users), weights[1], self.precision), int(rng.integers(2**62))
+        gibbs.draw_levels(by_user._replace(indptr=self.starts), precisions, seed, (self.draws, self.means), errors)
         self.precision = float(draw_precision(rng, len(self.draws), np.square(self.draws).sum(dtype=float)))
 
 
@@ -139,15 +151,17 @@ def sample(
     by_item, errors = Csr(indptr, raters, take(values, order), by_user.n_rows), np.empty_like(values)
     n_factors, n_skipped, rng = users.size - 1, min(n_sweeps // 10, 20), users.rng
     product, precision, noise, biases = MeanProduct(rank, by_user.n_rows), 2.0, 0.0, [np.zeros(1), np.zeros(1)]
+    counts = by_user.degrees, by_item.degrees
     for sweep in range(n_sweeps):
         spread(lambda side, _: sides[side].draw_prior(), 2)
         items.draw(by_item, users, precision)
         users.draw(by_user, items, precision)
-        precision = float(
-            draw_precision(rng, len(values), gibbs.find_errors(by_user, users.draws, items.draws, n_factors, errors))
-        )
+        squares = gibbs.find_errors(by_user, users.table, items.table, n_factors, errors)[sweep % 2]
+        side = sides[sweep % 2]  # each side's weights depend on the other's, so they take turns
+        side.draw_weights(counts[sweep % 2], precision * squares)
+        precision = float(draw_precision(rng, len(values), (squares * side.weights).sum(dtype=float)))
         for level in periods:
-            level.draw(rng, precision, errors, values)
+            level.draw(rng, by_user, (precision * users.weights, items.weights), errors)
         if periods:
             by_item = by_item.with_values(take(values, order))
         if sweep >= n_skipped:  # the users' conditional means stand for their draws, with less noise

@@ -26,6 +26,13 @@ class Prior(NamedTuple):
     precisions: Array
 
 
+class Table(NamedTuple):
+    """A side's rows. An entry's noise has a precision in proportion to the squares of its two rows' ``scales``."""
+
+    rows: Array
+    scales: Array
+
+
 @kernel(inline=True)
 def _add_strip(rows: Array, count: int, first: int, lane: int, sums: Array, at: int, is_first: bool) -> None:
     """Eight rows by 16 columns of ``rows.T @ rows``, in registers."""
@@ -45,19 +52,20 @@ def _add_strip(rows: Array, count: int, first: int, lane: int, sums: Array, at: 
 
 @kernel(inline=True)
 def _sum_products(
-    matrix: Csr, start: int, stop: int, others: Array, size: int, rows: Array, sums: Array, at: int
+    matrix: Csr, start: int, stop: int, table: Table, size: int, rows: Array, sums: Array, at: int
 ) -> None:
-    """The lower triangle of Σ y yᵀ, for y = (the other side's factors, 1, the value less that side's bias)."""
-    width = others.shape[1]
+    """The lower triangle of Σ y yᵀ, for y = (the other side's factors, 1, the value less that side's bias), scaled."""
+    others, width = table.rows, table.rows.shape[1]
     for chunk in range(start, max(stop, start + 1), _CHUNK):
         count = min(_CHUNK, stop - chunk)
         for place in range(count):
             entry = np.uint64(chunk + place)
             other, ahead = np.uint32(matrix.indices[entry]), matrix.indices[min(chunk + place + 12, stop - 1)]
+            scale = table.scales[other]
             for lane in range(0, width, LANES):
                 prefetch(others, np.int64(ahead) * width + lane)
-                store(rows, place * width + lane, load(others, np.int64(other) * width + lane))
-            rows[place, size - 1], rows[place, size] = 1, matrix.values[entry] - others[other, size - 1]
+                store(rows, place * width + lane, splat(scale) * load(others, np.int64(other) * width + lane))
+            rows[place, size - 1], rows[place, size] = scale, scale * (matrix.values[entry] - others[other, size - 1])
         for first in range(0, size + 1, _STRIP):
             for lane in range(0, min(first + 1, size), LANES):
                 _add_strip(rows, count, first, lane, sums, at, chunk == start)
@@ -100,9 +108,9 @@ def _solve_back(lower: Array, size: int, width: int, noise: Array, at: int, foun
 
 
 @kernel
-def _draw_rows(matrix: Csr, others: Array, prior: Prior, noise: Array, room: tuple, out: tuple) -> None:
+def _draw_rows(matrix: Csr, others: Table, prior: Prior, spreads: Array, noise: Array, room: tuple, out: tuple) -> None:
     (rows, sums, lower, found), (means, draws) = room, out
-    n_rows, size, width = len(means), len(prior.precisions), others.shape[1]
+    n_rows, size, width = len(means), len(prior.precisions), others.rows.shape[1]
     for batch in range(0, n_rows, LANES):
         count = min(LANES, n_rows - batch)
         for slot in range(count):
@@ -111,11 +119,15 @@ def _draw_rows(matrix: Csr, others: Array, prior: Prior, noise: Array, room: tup
         for row in range(size + 1):
             for lane in range(0, min(row + 1, size), LANES):
                 transpose_tile(sums, row * width + lane, lower, (row * width + lane) * LANES)
+        spread_of_noise = load(spreads, batch)
         for factor in range(size):
-            precision = prior.precisions[factor]
-            for slot in range(LANES):
-                lower[factor * width + factor, slot] += precision
+            at, cell = batch * size + factor * LANES, (factor * width + factor) * LANES
+            store(noise, at, load(noise, at) * spread_of_noise)
+            store(
+                lower, cell, fma(splat(prior.precisions[factor]), spread_of_noise * spread_of_noise, load(lower, cell))
+            )
             for slot in range(count):
+                precision = prior.precisions[factor] * spreads[batch + slot] * spreads[batch + slot]
                 lower[size * width + factor, slot] += precision * prior.means[batch + slot, factor]
         _factorise(lower, size, width)
         _solve_back(lower, size, width, noise, batch * size, found)
@@ -128,25 +140,33 @@ def _draw_rows(matrix: Csr, others: Array, prior: Prior, noise: Array, room: tup
 
 
 def draw_rows(
-    matrix: Csr, others: Array, prior: Prior, precision: float, seed: int | None, out: tuple[Array, Array]
+    matrix: Csr, others: Table, prior: Prior, precisions: Array, seed: int | None, out: tuple[Array, Array]
 ) -> None:
-    """Write each row's conditional mean, and a draw, given values of this ``precision``. No seed means no noise."""
-    size, width = len(prior.precisions), others.shape[1]
+    """Write each row's conditional mean, and a draw, given its values' ``precisions``. No seed means no noise."""
+    size, width = len(prior.precisions), others.rows.shape[1]
     work = matrix.indptr * (size * width // 24) + np.arange(matrix.n_rows + 1) * (size**3 // 40 + 30 * size)
-    bounds, precisions = (
-        cut_by_work(work, work[-1] / _CYCLES_PER_PART),
-        (prior.precisions / precision).astype(np.float32),
-    )
+    bounds = cut_by_work(work, work[-1] / _CYCLES_PER_PART)
+    spreads = np.append(precisions**-0.5, np.ones(LANES)).astype(np.float32)
 
     def draw(part: int, _: int) -> None:
         start, stop = bounds[part : part + 2]
         noise = np.zeros((stop - start + LANES) * size, np.float32)
         if seed is not None:
             np.random.default_rng([seed, part]).standard_normal(dtype=np.float32, out=noise)
-            noise *= np.float32(precision**-0.5)
         shapes = (_CHUNK, width), (LANES, width * width + LANES), (width * width, LANES), (2, size, LANES)
-        own, room = Prior(prior.means[start:stop], precisions), tuple(aligned_zeros(*shape) for shape in shapes)
-        _draw_rows(matrix.slice_rows(start, stop), others, own, noise, room, (out[0][start:stop], out[1][start:stop]))
+        own, room = (
+            Prior(prior.means[start:stop], prior.precisions.astype(np.float32)),
+            tuple(aligned_zeros(*shape) for shape in shapes),
+        )
+        _draw_rows(
+            matrix.slice_rows(start, stop),
+            others,
+            own,
+            spreads[start:],
+            noise,
+            room,
+            (out[0][start:stop], out[1][start:stop]),
+        )
 
     spread(draw, len(bounds) - 1)
 
@@ -173,56 +193,65 @@ def draw_slopes(features: Csr, squares: Array, precisions: Array, noise: Array, 
 
 
 @kernel
-def _errors(matrix: Csr, users: Array, items: Array, bias: int, out: Array) -> float:
-    width, squares = users.shape[1], 0.0
-    for user in range(len(users)):
-        own = users[user, bias]
+def _errors(matrix: Csr, users: Table, items: Table, bias: int, out: Array, squares: tuple) -> None:
+    width, (of_users, of_items) = users.rows.shape[1], squares
+    for user in range(len(of_users)):
+        own, weight, total = users.rows[user, bias], users.scales[user] * users.scales[user], np.float32(0)
         for entry in entries(matrix.indptr, user):
             item = np.uint32(matrix.indices[entry])
-            product, other = dot(users, user * width, items, np.int64(item) * width, width), items[item, bias]
-            out[entry] = matrix.values[entry] - (product - own * other + own + other)
-            squares += out[entry] * out[entry]
-    return squares
+            product, other = (
+                dot(users.rows, user * width, items.rows, np.int64(item) * width, width),
+                items.rows[item, bias],
+            )
+            out[entry] = error = matrix.values[entry] - (product - own * other + own + other)
+            total += error * error * (items.scales[item] * items.scales[item])
+            of_items[item] += error * error * weight
+        of_users[user] = total
 
 
-def find_errors(matrix: Csr, users: Array, items: Array, n_factors: int, out: Array) -> float:
-    """Write each value less its prediction, and return their sum of squares."""
-    bounds = part_bounds(matrix.indptr)
+def find_errors(matrix: Csr, users: Table, items: Table, n_factors: int, out: Array) -> tuple[Array, Array]:
+    """Write each value less its prediction. Returns each user's and item's sum of squares, scaled by the other side."""
+    bounds, of_users = part_bounds(matrix.indptr, matrix.n_columns), np.empty(matrix.n_rows, np.float32)
 
-    def find(part: int, _: int) -> float:
-        start, stop = bounds[part : part + 2]
-        return _errors(matrix.slice_rows(start, stop), users[start:stop], items, n_factors, out[matrix.indptr[start] :])
+    def find(part: int, _: int) -> Array:
+        rows, of_items = slice(*bounds[part : part + 2]), np.zeros(matrix.n_columns, np.float32)
+        own, errors = Table(users.rows[rows], users.scales[rows]), out[matrix.indptr[rows.start] :]
+        _errors(matrix.slice_rows(rows.start, rows.stop), own, items, n_factors, errors, (of_users[rows], of_items))
+        return of_items
 
-    return float(sum(spread(find, len(bounds) - 1)))
+    return of_users, np.sum(spread(find, len(bounds) - 1), axis=0)
 
 
 @kernel
-def _draw_levels(starts: Array, precisions: tuple, noise: Array, levels: tuple, errors: Array, values: Array) -> None:
-    (precision, own), (draws, means) = precisions, levels
+def _draw_levels(runs: Csr, precisions: tuple, noise: Array, levels: tuple, errors: Array) -> None:
+    (of_runs, of_items, own), (draws, means) = precisions, levels
     for run in range(len(draws)):
-        rest = np.float32(0)
-        for entry in entries(starts, run):
-            rest += errors[entry] + draws[run]
-        both = precision * (starts[run + 1] - starts[run]) + own
-        means[run] = precision * rest / both
-        change = np.float32(means[run] + noise[run] / np.sqrt(both)) - draws[run]
+        rest = weight = np.float32(0)
+        for entry in entries(runs.indptr, run):
+            share = of_items[np.uint32(runs.indices[entry])]
+            rest, weight = rest + share * (errors[entry] + draws[run]), weight + share
+        both = of_runs[run] * weight + own
+        means[run] = of_runs[run] * rest / both
+        change = means[run] + noise[run] / np.sqrt(both) - draws[run]
         draws[run] += change
-        for entry in entries(starts, run):
+        for entry in entries(runs.indptr, run):
             errors[entry] -= change
-            values[entry] -= change
+            runs.values[entry] -= change
 
 
 def draw_levels(
-    starts: Array, precisions: tuple[float, float], seed: int, levels: tuple[Array, Array], errors: Array, values: Array
+    runs: Csr, precisions: tuple[Array, Array, float], seed: int, levels: tuple[Array, Array], errors: Array
 ) -> None:
-    """Draw a level for each run of entries, and take its change off their ``errors`` and ``values``.
+    """Draw a level for each row of ``runs``, and take its change off that row's values and ``errors``.
 
-    ``precisions`` are the errors' and the levels'. ``levels`` holds the draws, and gets the conditional means too.
+    An error's precision is its run's times its item's; the last of ``precisions`` is the levels' own.
+    ``levels`` holds the draws, and gets the conditional means too.
     """
 
     def draw(start: int, stop: int) -> None:
         noise = np.random.default_rng([seed, start]).standard_normal(stop - start, np.float32)
-        own = levels[0][start:stop], levels[1][start:stop]
-        _draw_levels(starts[start : stop + 1], precisions, noise, own, errors, values)
+        own = precisions[0][start:stop], precisions[1], np.float32(precisions[2])
+        part = runs._replace(indptr=runs.indptr[start : stop + 1])
+        _draw_levels(part, own, noise, (levels[0][start:stop], levels[1][start:stop]), errors)
 
-    spread(draw, len(starts) - 1, 1 << 16)
+    spread(draw, runs.n_rows, 1 << 16)

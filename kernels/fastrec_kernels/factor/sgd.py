@@ -37,10 +37,10 @@ class Side(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """Each epoch's learning rate, the biases' rate relative to it, and the negatives for each entry."""
+    """Each epoch's learning rate, the users' and items' bias rates relative to it, and each entry's negatives."""
 
     rates: Array
-    bias_rate: float = 0.0
+    bias_rates: tuple[float, float] = (0.2, 0.2)
     n_negatives: int = 0
     seed: int = 0
 
@@ -123,7 +123,7 @@ def _cut_grid(matrix: Csr, scaling: Scaling, item_counts: Array) -> tuple[_Grid,
 
 
 @kernel(inline=True)
-def _update(tile: Array, entry: int, users: _Rows, items: _Rows, width: int, rate: float, bias_rate: float) -> None:
+def _update(tile: Array, entry: int, users: _Rows, items: _Rows, width: int, rate: float, bias_rates: tuple) -> None:
     user, item = np.uint32(tile[np.uint64(3 * entry)]), np.uint32(tile[np.uint64(3 * entry + 1)])
     p, q = np.int64(user) * width, np.int64(item) * width
     user_at, item_at = 2 * np.int64(user), 2 * np.int64(item)
@@ -132,8 +132,8 @@ def _update(tile: Array, entry: int, users: _Rows, items: _Rows, width: int, rat
     error -= dot(users.factors, p, items.factors, q, width)
     user_keeps = fma(-rate, users.scalars[user_at + 1], 1)
     item_keeps = fma(-rate, items.scalars[item_at + 1], 1)
-    users.scalars[user_at] = fma(bias_rate, fma(-user_bias, users.scalars[user_at + 1], error), user_bias)
-    items.scalars[item_at] = fma(bias_rate, fma(-item_bias, items.scalars[item_at + 1], error), item_bias)
+    users.scalars[user_at] = fma(bias_rates[0], fma(-user_bias, users.scalars[user_at + 1], error), user_bias)
+    items.scalars[item_at] = fma(bias_rates[1], fma(-item_bias, items.scalars[item_at + 1], error), item_bias)
     step = splat(rate * error)
     for lane in range(0, width, LANES):
         user_part, item_part = load(users.factors, p + lane), load(items.factors, q + lane)
@@ -158,7 +158,7 @@ def _claim(rows: _Rows, slots: range, width: int) -> None:
 
 
 @kernel(inline=True)
-def _descend(tile: Array, users: _Rows, items: _Rows, width: int, rate: float, bias_rate: float) -> None:
+def _descend(tile: Array, users: _Rows, items: _Rows, width: int, rate: float, bias_rates: tuple) -> None:
     """One pass over a tile. A user's updates wait on each other, so walk distant stretches in turn."""
     n_entries = len(tile) // 3
     stretch = (n_entries + _STRETCHES - 1) // _STRETCHES
@@ -167,7 +167,7 @@ def _descend(tile: Array, users: _Rows, items: _Rows, width: int, rate: float, b
         while entry < n_entries:
             if len(users.factors) + len(items.factors) > _CACHED_FLOATS // width:
                 _fetch(tile, min(entry + 2, n_entries - 1), users, items, width)
-            _update(tile, entry, users, items, width, rate, bias_rate)
+            _update(tile, entry, users, items, width, rate, bias_rates)
             entry += stretch
 
 
@@ -226,7 +226,8 @@ def _work(
             filled = _add_negatives(tile, slots, schedule.n_negatives, counter, owners, with_negatives)
             tile = with_negatives[:filled]
         rate = schedule.rates[diagonal // n_blocks]
-        _descend(tile, users, items, width, rate, np.float32(rate * schedule.bias_rate))
+        bias_rates = np.float32(rate * schedule.bias_rates[0]), np.float32(rate * schedule.bias_rates[1])
+        _descend(tile, users, items, width, rate, bias_rates)
         atomic_advance(turns, band_turn, diagonal)
         atomic_advance(turns, block_turn, diagonal)
     return False

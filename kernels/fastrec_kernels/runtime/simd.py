@@ -274,6 +274,6 @@ def pair_sums(_: Any, a: Any, b: Any) -> Any:
     """The sums of neighbouring lanes, of ``a`` and then of ``b``. Four rounds give the totals of 16 vectors."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fadd(*(_shuffle(builder, *args, [*range(first, 2 * LANES, 2)]) for first in (0, 1)))
+        return builder.fadd(*(_shuffle(builder, args[0], args[1], [*range(first, 2 * LANES, 2)]) for first in (0, 1)))
 
     return vector(vector, vector), emit

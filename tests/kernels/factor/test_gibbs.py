@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -23,9 +22,9 @@ def ratings(rng, n_rows, n_columns):
 def posterior(items, values, others, mean, precisions, precision):
     size = len(precisions)
     features = np.c_[others[items, : size - 1], np.ones(len(items))]
-    covariance = np.linalg.inv(precision * features.T @ features + np.diag(precisions))
+    covariance = np.linalg.inv((features.T * precision) @ features + np.diag(precisions))
     return covariance @ (
-        precision * features.T @ (values - others[items, size - 1]) + precisions * mean[:size]
+        (features.T * precision) @ (values - others[items, size - 1]) + precisions * mean[:size]
     ), covariance
 
 
@@ -38,8 +37,12 @@ def test_conditional_means(seed, size):
         gibbs.Prior(table(rng, 19, size), rng.random(size) + 1),
     )
     means, draws = np.zeros((2, *prior.means.shape), np.float32)
-    gibbs.draw_rows(matrix, others, prior, 1.7, None, (means, draws))
-    expected = [posterior(*matrix.row(row), others, prior.means[row], prior.precisions, 1.7)[0] for row in range(19)]
+    own, scales = rng.random(19) + 1, rng.random(230, np.float32) + 0.5
+    gibbs.draw_rows(matrix, gibbs.Table(others, scales), prior, own, None, (means, draws))
+    weights = [own[row] * scales[matrix.row(row)[0]] ** 2 for row in range(19)]
+    expected = [
+        posterior(*matrix.row(row), others, prior.means[row], prior.precisions, weights[row])[0] for row in range(19)
+    ]
     np.testing.assert_allclose(means[:, :size], expected, atol=2e-3)
     assert (means == draws).all() and not means[:, size:].any()
 
@@ -48,7 +51,14 @@ def test_draws_have_the_conditional_covariance():
     rng, n = np.random.default_rng(0), 20_000
     matrix, others, precisions = as_rows(np.ones((n, 3), np.float32)), table(rng, 3, 4), np.array([1.0, 2, 3, 4])
     means, draws = np.zeros((2, n, 16), np.float32)
-    gibbs.draw_rows(matrix, others, gibbs.Prior(means.copy(), precisions), 4.0, 1, (means, draws))
+    gibbs.draw_rows(
+        matrix,
+        gibbs.Table(others, np.full(3, 0.5, np.float32)),
+        gibbs.Prior(means.copy(), precisions),
+        np.full(n, 16.0),
+        1,
+        (means, draws),
+    )
     mean, covariance = posterior(*matrix.row(0), others, np.zeros(4), precisions, 4.0)
     np.testing.assert_allclose(draws[:, :4].mean(axis=0), mean, atol=0.02)
     np.testing.assert_allclose(np.cov(draws[:, :4].T), covariance, atol=0.02)
@@ -76,10 +86,20 @@ def test_errors_and_levels():
     matrix, users, items = ratings(rng, 9, 20), table(rng, 9, 4), table(rng, 20, 4)
     own, other, errors = users[matrix.row_of_entries], items[matrix.indices], np.empty_like(matrix.values)
     expected = matrix.values - (own * other)[:, :3].sum(axis=1) - own[:, 3] - other[:, 3]
-    assert gibbs.find_errors(matrix, users, items, 3, errors) == pytest.approx(expected @ expected, rel=1e-5)
+    rows, columns, (of_users, of_items) = (
+        matrix.row_of_entries,
+        matrix.indices,
+        (rng.random(n, np.float32) for n in (9, 20)),
+    )
+    squares = gibbs.find_errors(matrix, gibbs.Table(users, of_users**0.5), gibbs.Table(items, of_items**0.5), 3, errors)
+    np.testing.assert_allclose(squares[0], np.bincount(rows, expected**2 * of_items[columns], 9), atol=1e-3)
+    np.testing.assert_allclose(squares[1], np.bincount(columns, expected**2 * of_users[rows], 20), atol=1e-3)
     (draws, means), values, sizes = np.ones((2, 9), np.float32), matrix.values.copy(), matrix.degrees
-    gibbs.draw_levels(matrix.indptr, (2.0, 3.0), 0, (draws, means), errors, values)
-    np.testing.assert_allclose(means, 2 * matrix.with_values(expected + 1).row_sums() / (2 * sizes + 3), atol=1e-5)
+    gibbs.draw_levels(matrix._replace(values=values), (of_users, of_items, 3.0), 0, (draws, means), errors)
+    weights = of_users[rows] * of_items[columns]
+    np.testing.assert_allclose(
+        means, np.bincount(rows, weights * (expected + 1), 9) / (np.bincount(rows, weights, 9) + 3), atol=1e-5
+    )
     for after, before in ((errors, expected), (values, matrix.values)):
         np.testing.assert_allclose(after, before - np.repeat(draws - 1, sizes), atol=1e-5)
 

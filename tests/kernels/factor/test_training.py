@@ -30,10 +30,14 @@ def test_sgd_updates_every_entry_once_an_epoch(n, k):
         (users.factors[u].astype(float), items.factors[i].astype(float), np.array([users.biases[u], items.biases[i]]))
         for u, i in zip(picked, matrix.indices[picked], strict=True)
     ]
-    assert sgd.train(matrix, sgd.Scaling(3.0, 2.0, 0.5), np.ones(n, int), users, items, sgd.Schedule(rates, 0.5))
+    assert sgd.train(
+        matrix, sgd.Scaling(3.0, 2.0, 0.5), np.ones(n, int), users, items, sgd.Schedule(rates, (0.5, 0.25))
+    )
     for user, (p, q, biases) in zip(picked, expected, strict=True):
         for rate in rates:
-            dense.sgd_step(p, q, biases, np.clip((matrix.values[user] - 3) / 2, -0.5, 0.5), rate, rate / 2, 0.03)
+            dense.sgd_step(
+                p, q, biases, np.clip((matrix.values[user] - 3) / 2, -0.5, 0.5), rate, rate / np.array([2, 4]), 0.03
+            )
         item = matrix.indices[user]
         found = [*users.factors[user], *items.factors[item], users.biases[user], items.biases[item]]
         np.testing.assert_allclose(found, [*p, *q, *biases], atol=1e-5)
@@ -51,7 +55,7 @@ def test_sgd_on_shared_rows_matches_plain_descent():
             biases = np.array([user_biases[u], item_biases[i]])
             dense.sgd_step(p[u], q[i], biases, matrix[u, i], 0.05, 0.05, 0.03)
             user_biases[u], item_biases[i] = biases
-    schedule = sgd.Schedule(np.full(20, 0.05, np.float32), 1.0)
+    schedule = sgd.Schedule(np.full(20, 0.05, np.float32), (1.0, 1.0))
     sgd.train(rows_of(matrix), sgd.Scaling(), np.ones(3, int), users, items, schedule)
     np.testing.assert_allclose(users.factors @ items.factors.T, p @ q.T, atol=1e-4)
 

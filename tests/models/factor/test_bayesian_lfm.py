@@ -46,3 +46,29 @@ def test_attributes_place_users_without_ratings(planted_moods):
     pd.testing.assert_frame_equal(
         model.recommend_for(None, {"side": "west"}), model.recommend(301).drop(columns="user")
     )
+
+
+def test_erratic_users_are_not_mistaken_for_tastes_by_a_long_chain():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"user": rng.integers(1500, size=12_000), "item": rng.geometric(0.005, 12_000)})
+    level = rng.normal(0, 0.5, 1500)[frame["user"]] + rng.normal(0, 0.5, 10_000)[frame["item"]]
+    noise = rng.choice([0.3, 0.5, 2], 1500)[frame["user"]]
+    train, test = fr.split.random(frame.assign(rating=rng.normal(level, noise)).drop_duplicates(["user", "item"]))
+    short, long = (fr.evaluate(fr.BayesianLFM(n_factors=4, n_epochs=n).fit(train), test)["rmse"] for n in (50, 600))
+    assert long < 1.003 * short
+
+
+def test_updates_keep_times_and_attributes(planted_moods, tmp_path):
+    model, test = planted_moods
+    model.save(tmp_path / "model")
+    model, pairs = fr.load(tmp_path / "model"), test.to_frame()
+    before = model.predict(pairs["user"], pairs["item"], pairs["time"])
+    own = pairs[pairs["user"] == 7]
+    twin = own.assign(user=-1, item=own["item"].replace(own["item"].iloc[0], -1))
+    model.partial_fit(fr.Ratings(twin, user_attributes=pd.DataFrame({"user": [-1], "side": ["west"]})))
+    assert model.drift_ > 0
+    np.testing.assert_allclose(model.predict(pairs["user"], pairs["item"], pairs["time"]), before, atol=1e-5)
+    assert np.corrcoef(model.predict(-1, range(150)), model.predict(7, range(150)))[0, 1] > 0.8
+    model.partial_fit(pairs[::2])
+    assert model.drift_ == 0 and fr.evaluate(model, fr.Ratings(pairs[1::2]))["rmse"] < 0.35
+    assert np.mean(model.predict(301, range(150)) - model.predict(300, range(150))) > 1.2

@@ -5,7 +5,7 @@ import pytest
 
 import fastrec as fr
 
-MODELS = [fr.LFM(), fr.LFM(feedback="implicit"), fr.ALS(n_factors=16)]
+MODELS = [fr.LFM(), fr.LFM(feedback="implicit"), fr.ALS(n_factors=16), fr.BayesianLFM(n_factors=4, n_epochs=30)]
 
 
 @pytest.fixture(scope="module")
