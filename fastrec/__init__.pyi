@@ -21,7 +21,7 @@ from .evaluation.significance import significance as significance
 from .evaluation.tune import tune as tune
 from .mining.clustering import kmeans as kmeans
 from .mining.communities import link_communities as link_communities
-from .mining.itemsets import association_rules as association_rules
+from .mining.rules import association_rules as association_rules
 from .mining.itemsets import frequent_itemsets as frequent_itemsets
 from .mining.pairwise import nearest_neighbors as nearest_neighbors
 from .mining.pairwise import pairwise_euclidean as pairwise_euclidean

@@ -37,3 +37,12 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Make programs that read a file and then replace it take turns, so that neither's change is lost."""
+    import filelock
+
+    with filelock.FileLock(path.with_name(f".{path.name[:100]}.lock")):
+        yield

@@ -12,7 +12,21 @@ import click
 
 from fastrec._messages import Option, message_of
 from fastrec._version import __version__
-from fastrec.cli import communities, compare, evaluate, fit, predict, recommend, rules, scale, tags, tune
+from fastrec.cli import (
+    communities,
+    compare,
+    evaluate,
+    explain,
+    fit,
+    predict,
+    recommend,
+    rules,
+    scale,
+    similar,
+    tags,
+    tune,
+    update,
+)
 from fastrec.cli.output import printable
 
 
@@ -42,7 +56,21 @@ def cli() -> None:
     """
 
 
-for _module in (compare, evaluate, fit, predict, recommend, tags, rules, communities, tune, scale):
+for _module in (
+    compare,
+    evaluate,
+    fit,
+    update,
+    predict,
+    recommend,
+    similar,
+    explain,
+    tags,
+    rules,
+    communities,
+    tune,
+    scale,
+):
     cli.add_command(_module.command)
 
 

@@ -38,7 +38,7 @@ def command(
     from fastrec.core.tag_model import TagModel
     from fastrec.evaluation.compare import describe_splits, make_splits
     from fastrec.evaluation.metrics import evaluate
-    from fastrec.io.readers import read_lists_like
+    from fastrec.io.model_inputs import read_lists_like
     from fastrec.models.blend.blend import Blend
 
     check_outputs(output)

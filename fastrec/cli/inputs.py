@@ -85,6 +85,25 @@ def load_data(source: str, options: dict[str, Any], tags: bool = False) -> Any:
     return (datasets.load_tags if tags else datasets.load)(source)
 
 
+def load_like(source: str, options: dict[str, Any], like: Any, tags: bool = False) -> Any:
+    """Ids that look like integers are strings where those of the training data or model are."""
+    from fastrec.data.ids import Ids
+
+    data = load_data(source, options, tags)
+    frame = data.to_frame() if tags else data.events()
+    known = {ids.noun: ids for ids in vars(like).values() if isinstance(ids, Ids)}
+    as_text = {noun: str for noun, ids in known.items() if ids.are_strings and frame[noun].dtype.kind in "iu"}
+    if not as_text or tags:
+        return type(data)(frame.astype(as_text)) if as_text else data
+    attributes = {
+        f"{noun}_attributes": table.rename(index=as_text.get(noun, lambda same: same))
+        for noun in ("user", "item")
+        if (table := getattr(data, f"{noun}_attributes")) is not None
+    }
+    rating = data.has_rating_column and None
+    return type(data)(frame.astype(as_text), rating=rating, duplicates=data.duplicates, **attributes)
+
+
 def literal(text: str) -> Any:
     with contextlib.suppress(ValueError, SyntaxError):
         return ast.literal_eval(text.capitalize() if text in ("true", "false", "none") else text)

@@ -7,7 +7,18 @@ from typing import Any
 import click
 
 _MAX_PRINTED_ROWS = 1000
-_INPUTS = ("data", "model_file", "user_attributes", "item_attributes", "test", "test_file", "lists")
+_INPUTS = (
+    "data",
+    "model_file",
+    "user_attributes",
+    "item_attributes",
+    "test",
+    "test_file",
+    "lists",
+    "items_file",
+    "exclude_file",
+    "users_file",
+)
 
 
 def printable(value: Any) -> Any:
@@ -15,6 +26,12 @@ def printable(value: Any) -> Any:
     if isinstance(value, tuple | list):
         value = ", ".join(map(str, value))
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda c: repr(c[0])[1:-1], value) if isinstance(value, str) else value
+
+
+def _cell(value: Any) -> str:
+    import pandas as pd
+
+    return "-" if pd.isna(value) is True else str(printable(value))
 
 
 def refuse_overwriting_input(context: click.Context, path: Path) -> None:
@@ -51,7 +68,9 @@ def emit(frame: Any, output: Path | None) -> None:
         click.echo("  ".join(frame.columns))
     else:
         shown = frame.head(_MAX_PRINTED_ROWS)
-        shown = shown.assign(**{name: shown[name].map(printable) for name in shown.select_dtypes(exclude="number")})
+        shown = shown.assign(
+            **{name: shown[name].astype(object).map(_cell) for name in shown.select_dtypes(exclude="number")}
+        )
         click.echo(shown.to_string(index=False, float_format="{:.4f}".format, na_rep="-"))
         if len(frame) > len(shown):
             click.echo(f"... and {len(frame) - len(shown):,} more rows; --output writes them all", err=True)

@@ -30,7 +30,7 @@ def command(
         raise click.UsageError("Give either DATA with the pairs, or both --user and --item")
     import pandas as pd
 
-    from fastrec.io.readers import read_pairs
+    from fastrec.io.model_inputs import read_pairs
 
     check_outputs(output)
     model = load(model_file)

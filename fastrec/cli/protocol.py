@@ -43,21 +43,7 @@ def take_scoring(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_test(source: str, options: dict[str, Any], like: Any, tags: bool) -> Any:
-    """Ids that look like integers are strings where those of the training data or model are."""
-    from fastrec.data.ids import Ids
-
-    test = inputs.load_data(source, {k: v for k, v in options.items() if k not in _NOT_FOR_TEST_FILES}, tags)
-    frame = test.to_frame() if tags else test.events()
-    known = {ids.noun: ids for ids in vars(like).values() if isinstance(ids, Ids)}
-    as_text = {noun: str for noun, ids in known.items() if ids.are_strings and frame[noun].dtype.kind in "iu"}
-    if not as_text:
-        return test
-    frame = frame.astype(as_text)
-    return (
-        type(test)(frame)
-        if tags
-        else type(test)(frame, rating=test.has_rating_column and None, duplicates=test.duplicates)
-    )
+    return inputs.load_like(source, {k: v for k, v in options.items() if k not in _NOT_FOR_TEST_FILES}, like, tags)
 
 
 def splits_for(

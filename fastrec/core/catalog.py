@@ -6,24 +6,32 @@ from typing import Any
 import numpy as np
 
 from fastrec.core.feedback import Feedback
-from fastrec.core.source import remembered
-from fastrec.data.columns import as_frame, pick_columns
+from fastrec.core.labels import Labels, caps_for, titles_of
 from fastrec.data.ids import Ids
-from fastrec.data.interactions import Interactions
-from fastrec_kernels.ranking.scores import Filters, Panels, Signed, Votes, no_penalty
+from fastrec_kernels.factor.dense import unit_rows
+from fastrec_kernels.factor.svd import right_vectors
+from fastrec_kernels.ranking.caps import Caps
+from fastrec_kernels.ranking.scores import Filters, Panels, Signed, Stretches, Votes, no_penalty, only_positive
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.similarity.cooccurrence import Product
 from fastrec_kernels.similarity.scatter import plus_row
-from fastrec_kernels.sparse.csr import Csr, empty_csr, sort_pairs
+from fastrec_kernels.sparse.csr import Csr, empty_csr
 
 _N_HITS = 128
+_N_TASTES, _N_ROUNDS = 32, 4
 
 
 class Catalog:
     """The ``targets``, which are items or tags, and what the ``known`` entries of the ``users`` say about them."""
 
-    def __init__(self, users: Ids, targets: Ids, known: Csr, dislikes: bool = False) -> None:
+    def __init__(
+        self, users: Ids, targets: Ids, known: Csr, dislikes: bool = False, labels: Labels | None = None
+    ) -> None:
         self.users, self.targets, self.known, self.dislikes = users, targets, known, dislikes
+        self.labels = labels
+        self._titles: dict[bool | str, Any] = {}
+        self._caps: dict[str, Caps] = {}
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -122,19 +130,35 @@ class Catalog:
         rows = np.where((users >= 0) & exclude_seen, users, np.int32(len(self.users)))
         return Filters(self.seen_or_nothing, rows, self._usual_penalty)
 
-    def without_pairs(self, filters: Filters, asked: Any, pairs: Any, names: Mapping[str, Any]) -> Filters:
-        """Filters for the users ``asked``, by id, that also bar a table's pairs."""
-        noun = self.targets.noun
-        pairs = pairs.to_frame() if isinstance(pairs, Interactions) else pairs
-        if not len(asked) or not len(pairs):
-            return filters
-        columns = pick_columns(pairs := as_frame(pairs), remembered(pairs, names, "user", noun))
-        distinct, rows = Ids.encode(asked, "user")
-        seen_rows = np.empty(len(distinct), np.int32)
-        seen_rows[rows] = filters.rows
-        seen = filters.seen.take_rows(seen_rows)
-        users, targets = distinct.positions(columns["user"]), self.targets.positions(columns[noun])
-        known = (users >= 0) & (targets >= 0)
-        users, targets = np.append(seen.row_of_entries, users[known]), np.append(seen.indices, targets[known])
-        indptr, targets, _ = sort_pairs(users, targets, len(distinct), seen.n_columns)
-        return filters._replace(seen=seen._replace(indptr=indptr, indices=targets), rows=rows)
+    # Titles, caps and likeness.
+
+    def titles(self, which: bool | str) -> Any:
+        if which not in self._titles:
+            self._titles[which] = titles_of(self.labels, self.targets, which)
+        return self._titles[which]
+
+    def caps(self, max_per: Mapping[str, Any]) -> Caps:
+        if (key := repr(max_per)) not in self._caps:
+            self._caps[key] = caps_for(self.labels, self.targets, max_per)
+        return self._caps[key]
+
+    @derived
+    def _unit_users(self) -> Csr:
+        return self.likes.with_values(np.repeat(np.maximum(self.likes.degrees, 1) ** -0.5, self.likes.degrees))
+
+    @derived
+    def _to_users(self) -> Product:
+        return Product(self._unit_users, typical=self.likes)
+
+    def user_cosines(self, users: Array) -> Stretches:
+        """How much of what some users like each other user likes too."""
+        rows = self._unit_users.take_rows(users)
+        return Stretches(lambda *span: only_positive(self._to_users(rows.slice_rows(*span))), self._to_users.block_size)
+
+    @derived
+    def directions(self) -> Array:
+        """A unit vector for each target, along the leading tastes. Those with the same users have the same one."""
+        weights = (np.maximum(self.popularity, 1) ** -0.5).astype(np.float32)
+        rows = self._unit_users.with_values(self._unit_users.values * weights[self.likes.indices])
+        squares, vectors = right_vectors(rows, rows.transposed(), _N_TASTES, _N_ROUNDS, np.random.default_rng(0))
+        return unit_rows(vectors * np.sqrt(squares).astype(np.float32))

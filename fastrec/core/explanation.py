@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fastrec.data.ids import Ids
+from fastrec_kernels.runtime.jit import Array
+
 
 class Terms(NamedTuple):
     """What kind of thing some terms come from, what each adds to the score, and the id of each."""
@@ -12,6 +15,7 @@ class Terms(NamedTuple):
     source: str
     contributions: Any
     ids: Any = None
+    are_items: bool = False
 
     def times(self, factor: float) -> "Terms":
         return self._replace(contributions=factor * self.contributions)
@@ -32,3 +36,13 @@ def explanation(terms: list[Terms]) -> pd.DataFrame:
     frame = pd.DataFrame(rows, columns=["source", "id", "contribution"], dtype=object)
     frame = frame.astype({"source": str, "contribution": float})
     return frame.sort_values("contribution", ascending=False, kind="stable", ignore_index=True)
+
+
+def items_named(frame: pd.DataFrame, terms: list[Terms] | pd.DataFrame, items: Ids) -> Array:
+    """The position of the item that each row of an explanation names, or -1."""
+    sources = ["rated item"] if isinstance(terms, pd.DataFrame) else [each.source for each in terms if each.are_items]
+    positions = np.full(len(frame), -1)
+    if {"source", "id"} <= set(frame):
+        names_one = (frame["source"].isin(sources) & frame["id"].notna()).to_numpy()
+        positions[names_one] = items.positions(frame["id"][names_one])
+    return positions

@@ -6,22 +6,24 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from fastrec._checks import Count, checked
+from fastrec._checks import Count, Share, checked
 from fastrec._messages import Message, Option
 from fastrec.core.baseline import Baseline
 from fastrec.core.catalog import Catalog
 from fastrec.core.estimator import is_fitted, lacking, refitting, serving, state_of, turn_of
 from fastrec.core.feedback import Feedback
 from fastrec.core.history import Newcomer, read_history
-from fastrec.core.ranking import Scorer, as_frame, one_list, rank
-from fastrec.core.recommender import Recommender
+from fastrec.core.labels import Labels
+from fastrec.core.listing import rules_for
+from fastrec.core.ranking import ONLY_ROW, Scorer, as_frame, one_list, rank
+from fastrec.core.recommender import Recommender, Titles, paired
 from fastrec.core.source import Source
 from fastrec.core.state import fitted
 from fastrec.data.ids import Ids
 from fastrec.data.ratings import Ratings
 from fastrec.data.tags import Tags
 from fastrec.data.times import as_times, to_seconds
-from fastrec_kernels.ranking.scores import Scores, only_themselves
+from fastrec_kernels.ranking.scores import Filters, Scores, only_themselves
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr, empty_csr, take
@@ -64,6 +66,7 @@ class Model(Recommender):
     is_implicit_: bool = fitted("bool")
     source_: Source = fitted(Source, since=2)
     baseline_: Baseline = fitted(Baseline, since=2)  # None unless the model rates
+    item_labels_: Labels | None = fitted(Labels, since=2)
 
     # Whether users, or items, that have attributes but no ratings get a place in the model.
     _keeps_unrated_users: ClassVar[bool] = False
@@ -116,7 +119,7 @@ class Model(Recommender):
 
     @derived
     def catalog_(self) -> Catalog:
-        return Catalog(self.user_ids_, self.item_ids_, self.ratings_, self.dislikes)
+        return Catalog(self.user_ids_, self.item_ids_, self.ratings_, self.dislikes, self.item_labels_)
 
     def as_data(self, data: Any) -> Ratings:
         if isinstance(data, Tags):
@@ -144,6 +147,7 @@ class Model(Recommender):
         self.baseline_ = Baseline.fit(self.ratings_, self.catalog_.counts) if self.rates else None  # type: ignore[assignment]
 
     def _learn(self, ratings: Ratings) -> None:
+        self.item_labels_ = Labels.of(ratings.item_attributes, vars(self).get("item_labels_"))
         self._take_data(ratings)
         if not (self.catalog_.counts.all() and ratings.matrix.degrees.all()):
             ratings = ratings.select(np.ones(len(ratings), bool))
@@ -155,7 +159,7 @@ class Model(Recommender):
 
     def _migrate(self, version: int) -> None:
         self.dislikes = Feedback(self.ratings_.values).lowest_like == -np.inf  # it was fitted with every value a like
-        self.source_ = Source(columns={}, duplicates="last")
+        self.source_, self.item_labels_ = Source(columns={}, duplicates="last"), None
         self._learn_baseline()
 
     def _training_data(self) -> Ratings:
@@ -180,6 +184,7 @@ class Model(Recommender):
                 new = new.select(np.ones(len(new), bool))
                 new = new.with_unrated(self._keeps_unrated_users, self._keeps_unrated_items)
                 merged = _merged(earlier._training_data(), new, earlier.rates)
+                fresh.item_labels_ = Labels.of(new.item_attributes, earlier.item_labels_)
                 fresh._take_data(merged)
                 users, items = merged.user_ids, merged.item_ids
                 places = users.positions(earlier.user_ids_), items.positions(earlier.item_ids_)
@@ -215,12 +220,15 @@ class Model(Recommender):
         exclude_seen: bool = True,
         items: Any = None,
         exclude: Any = None,
+        max_per: Any = None,
+        diversity: Share = 0.0,
+        titles: Titles = False,
     ) -> pd.DataFrame:
         """The best ``n`` for a new user, as a frame ``item, score, rank``. The model does not change.
 
         ``history`` maps items to ratings, lists items that the user liked, or is a frame of either. Unknown
         items are passed over. ``attributes`` maps attribute names to values.
-        With neither, the list is the most popular.
+        With neither, the list is the most popular. The other keywords are those of ``recommend``.
         """
         if attributes is not None and not isinstance(attributes, Mapping | pd.Series):
             raise TypeError(f"attributes must map names to values, not be a {type(attributes).__name__}")
@@ -231,16 +239,35 @@ class Model(Recommender):
                 state._check_attributes(attributes)
             scores = state._score_newcomer(newcomer, attributes)
             seen = newcomer.seen if exclude_seen else empty_csr(1, len(state.item_ids_))
-            return one_list(scores, state.item_ids_, n, seen, state.catalog_.penalty(items, exclude))
+            catalog = state.catalog_
+            rules = rules_for(catalog, Filters(seen, ONLY_ROW, catalog.penalty()), items, exclude, max_per, diversity)
+            return one_list(scores, state.item_ids_, n, rules, catalog.titles(titles) if titles else None)
 
     @checked
-    def similar_items(self, items: Any, n: Count = 10) -> pd.DataFrame:
-        """The ``n`` items most like each of ``items``, as a frame ``item, similar, score, rank``."""
+    def similar_items(
+        self,
+        items: Any,
+        n: Count = 10,
+        *,
+        among: Any = None,
+        exclude: Any = None,
+        max_per: Any = None,
+        diversity: Share = 0.0,
+        titles: Titles = False,
+    ) -> pd.DataFrame:
+        """The ``n`` items most like each of ``items``, as a frame ``item, similar, score, rank``.
+
+        ``among`` limits the choice, as ``items`` does in ``recommend``. The other keywords are the same as there.
+        """
         with serving(self) as state:
-            ids, positions = state.item_ids_, state.item_ids_.require(items)
-            filters = only_themselves(positions, state.catalog_.penalty())
-            ranking = rank(Scorer(state._score_similar, len(ids), 64), positions, n, filters)
-            return as_frame(ranking, ids, "similar", {"item": ids.take(positions)})
+            ids, positions, catalog = state.item_ids_, state.item_ids_.require(items), state.catalog_
+            rules = rules_for(
+                catalog, only_themselves(positions, catalog.penalty()), among, exclude, max_per, diversity
+            )
+            ranking = rank(Scorer(state._score_similar, len(ids), 64), positions, n, rules)
+            return as_frame(
+                ranking, ids, "similar", {"item": ids.take(positions)}, catalog.titles(titles) if titles else None
+            )
 
 
 def positions_of_pairs(ratings: Ratings, users: Ids, items: Ids) -> tuple[Array, Array]:
@@ -258,15 +285,6 @@ def _merged(old: Ratings, new: Ratings, needs_ratings: bool) -> Ratings:
     merged = old.updated(new)
     merged.is_implicit &= new.is_implicit or "rating" not in old.column_names  # a first batch may hold only one star
     return merged
-
-
-def paired(users: Array, items: Array) -> tuple[Array, Array]:
-    if len(users) == len(items):
-        return users, items
-    if 1 not in (len(users), len(items)):
-        raise ValueError(f"Got {len(users):,} users and {len(items):,} items; pass pairs, or one of either")
-    users, items = np.broadcast_arrays(users, items)
-    return users.copy(), items.copy()
 
 
 def predict_pairs(state: Model, users: Array, items: Array, times: Array | None = None) -> Array:

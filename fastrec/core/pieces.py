@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fastrec.core.state import Layout, layouts_of
 from fastrec.data.ids import Ids
@@ -33,6 +34,8 @@ def take_apart(holder: object, pieces: Pieces, prefix: str = "") -> Pieces:
         value = getattr(holder, field)
         if layout.kind == "json":
             pieces.plain[name] = value
+        elif layout.kind == "table":
+            pieces.plain[name] = holder.as_saved()  # type: ignore[attr-defined]
         elif not isinstance(layout.kind, str):
             pieces.plain[name] = value is not None
             if value is not None:
@@ -76,6 +79,11 @@ class Assembler:
     def _piece(self, name: str, layout: Layout) -> Any:
         if layout.kind == "json":
             return self.pieces.plain[name]
+        if layout.kind == "table":
+            index = Ids.encode(self.pieces.plain[name]["ids"], "item")[0].index
+            return pd.DataFrame(
+                {n: pd.Series(c, index, object) for n, c in self.pieces.plain[name]["columns"].items()}, index
+            )
         if not isinstance(layout.kind, str):
             return layout.kind(**self.fields(layout.kind, f"{name}.")) if self.pieces.plain[name] else None
         if layout.kind == "ids":

@@ -10,11 +10,14 @@ import pandas as pd
 from fastrec._runtime import progress, require_memory
 from fastrec.data.ids import Ids
 from fastrec.data.ratings import is_sparse
-from fastrec_kernels.ranking.scores import Filters, Ranking, Scores
-from fastrec_kernels.ranking.topn import top_n
+from fastrec_kernels.ranking.pairs import scores_at
+from fastrec_kernels.ranking.rules import Rules, top_by_rules
+from fastrec_kernels.ranking.scores import Ranking, Scores
 from fastrec_kernels.runtime import threads
 from fastrec_kernels.runtime.jit import Array
-from fastrec_kernels.sparse.csr import Csr, writable
+from fastrec_kernels.sparse.csr import Csr, sort_pairs, writable
+
+ONLY_ROW = np.zeros(1, np.int32)
 
 
 class Scorer(NamedTuple):
@@ -35,14 +38,16 @@ class Scorer(NamedTuple):
         return scores.reshape(expected)
 
 
-def rank(scorer: Scorer, rows: Array, n: int, filters: Filters) -> Ranking:
-    """The best ``n`` targets that the filters allow, for each row."""
+def rank(scorer: Scorer, rows: Array, n: int, rules: Rules) -> Ranking:
+    """The best ``n`` targets that the rules allow, for each row."""
     n = int(min(n, scorer.n_targets))
+    if len(rows) == 1:
+        return top_by_rules(scorer(rows), rules, n)
     require_memory(48 * n * len(rows), f"Listing {n:,} for each of {len(rows):,}", "Ask for a part at a time.")
     ranking = Ranking(np.empty((len(rows), n), np.int32), np.empty((len(rows), n), np.float32))
 
     def rank_block(start: int, stop: int) -> None:
-        block = top_n(scorer(rows[start:stop]), filters._replace(rows=filters.rows[start:stop]), n)
+        block = top_by_rules(scorer(rows[start:stop]), rules.take(slice(start, stop)), n)
         ranking.columns[start:stop], ranking.scores[start:stop] = block
 
     with progress("Ranking", len(rows), "lists") as advance:
@@ -50,12 +55,27 @@ def rank(scorer: Scorer, rows: Array, n: int, filters: Filters) -> Ranking:
     return ranking
 
 
+def score_pairs(scorer: Scorer, rows: Array, columns: Array) -> Array:
+    """The score that each pair has in its row's list."""
+    distinct, places = Ids.encode(rows, "row")
+    indptr, columns, order = sort_pairs(places, columns, len(distinct), scorer.n_targets)
+    wanted, rows = Csr(indptr, columns, columns.view(np.float32), scorer.n_targets), distinct.values.astype(np.int32)
+    parts = threads.spread(
+        lambda a, b: scores_at(scorer(rows[a:b]), wanted.slice_rows(a, b)), len(rows), scorer.block_size
+    )
+    scores = np.empty(len(columns), np.float32)
+    scores[slice(None) if order is None else order] = np.concatenate(parts)
+    return scores
+
+
 @functools.cache
 def _header(names: tuple[str, ...]) -> pd.Index:
     return pd.Index(names)
 
 
-def as_frame(ranking: Ranking, targets: Ids, name: str, owners: dict[str, Any] | None = None) -> pd.DataFrame:
+def as_frame(
+    ranking: Ranking, targets: Ids, name: str, owners: dict[str, Any] | None = None, titles: Any = None
+) -> pd.DataFrame:
     """A row for each listed target: its list's ``owners``, its id under ``name``, its score and its rank."""
     (n_rows, n), listed = ranking.columns.shape, ranking.columns >= 0
     lengths, cells = np.full(n_rows, n), [*map(np.ravel, ranking), np.tile(np.arange(1, n + 1), n_rows)]
@@ -63,13 +83,14 @@ def as_frame(ranking: Ranking, targets: Ids, name: str, owners: dict[str, Any] |
         lengths, cells = listed.sum(axis=1), [column[listed.ravel()] for column in cells]
     columns = {label: ids.repeat(lengths) for label, ids in (owners or {}).items()}
     columns |= {name: targets.take(cells[0]), "score": cells[1], "rank": cells[2]}
+    if titles is not None:
+        columns["title"] = titles.take(cells[0])
     frame = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
     frame.columns = _header(tuple(columns)).view()  # building this index is half the time of a call for one user
     return frame
 
 
-def one_list(scores: Any, targets: Ids, n: int, seen: Csr, penalty: Array) -> pd.DataFrame:
+def one_list(scores: Any, targets: Ids, n: int, rules: Rules, titles: Any = None) -> pd.DataFrame:
     """One row of scores as a frame ``target, score, rank``."""
-    first = np.zeros(1, np.int32)
-    ranking = rank(Scorer(lambda _: scores, len(targets)), first, n, Filters(seen, first, penalty))
-    return as_frame(ranking, targets, targets.noun)
+    ranking = rank(Scorer(lambda _: scores, len(targets)), ONLY_ROW, n, rules)
+    return as_frame(ranking, targets, targets.noun, titles=titles)

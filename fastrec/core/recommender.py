@@ -5,22 +5,24 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from fastrec._checks import Count, Jobs, checked
+from fastrec._checks import Count, Jobs, Share, checked
 from fastrec._cluster import count_workers, run_jobs
 from fastrec._files import PathLike
 from fastrec.core import storage
 from fastrec.core.catalog import Catalog
 from fastrec.core.estimator import Estimator, lacking, refitting, serving, state_of
-from fastrec.core.explanation import Terms, explanation
-from fastrec.core.ranking import Scorer, as_frame, rank
+from fastrec.core.explanation import Terms, explanation, items_named
+from fastrec.core.listing import Pairs, is_for_each_user, rules_for, with_pairs
+from fastrec.core.ranking import Scorer, as_frame, rank, score_pairs
 from fastrec.core.state import fitted
 from fastrec.data.ids import Ids, as_column
-from fastrec.data.interactions import Interactions
-from fastrec_kernels.ranking.scores import Filters, Ranking, Scores, joined
+from fastrec_kernels.ranking.rules import Rules
+from fastrec_kernels.ranking.scores import Ranking, Scores, joined, no_penalty, only_themselves
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 
 Unknown = Literal["popular", "raise"]
+Titles = bool | str  # True takes the item attribute that is called title, name or description
 
 
 class Recommender(Estimator):
@@ -53,6 +55,9 @@ class Recommender(Estimator):
     def _score_strangers(self, rows: Array) -> Scores:
         """Every target's score for as many users as ``rows``, of whom nothing is known."""
         return self.catalog_.popular(rows)
+
+    def _score_similar_users(self, users: Array) -> Scores:
+        return self.catalog_.user_cosines(users)
 
     def _block_size(self, n_users: int) -> int:
         """How many of so many users to score at a time."""
@@ -103,60 +108,157 @@ class Recommender(Estimator):
         exclude_seen: bool = True,
         items: Any = None,
         exclude: Any = None,
+        max_per: Any = None,
+        diversity: Share = 0.0,
+        titles: Titles = False,
         unknown: Unknown = "popular",
         n_jobs: Jobs = 1,
     ) -> pd.DataFrame:
         """The best ``n`` for one user, many or (None) all, as a frame ``user, item, score, rank``.
 
-        ``items`` limits the choice to these ids. ``exclude`` is ids to leave out for everyone, or a table
-        of user-item pairs. Lists may be short. An unknown user gets the most popular, unless
-        ``unknown="raise"``. For a tag model, read "tag" for "item". Threads do the work, unless ``n_jobs``
-        sends batches of users to joblib's active backend, such as a Dask cluster.
+        ``items`` limits the choice, and ``exclude`` leaves some out. Each is ids for everyone, a table of user-item
+        pairs, or a dict from users to ids. ``max_per={"category": 2}`` caps the items that share a value of an
+        attribute. ``diversity``, from 0 to 1, trades score for unlikeness to the items above. ``titles`` adds a column.
+
+        An unknown user gets the most popular, unless ``unknown="raise"``. For a tag model, read "tag" for "item".
+        Threads do the work, unless ``n_jobs`` sends batches of users to joblib's backend, such as a Dask cluster.
         """
         with serving(self) as state:
             catalog, known = state.catalog_, state.user_ids_
-            asked = known.values if users is None else as_column(users)
-            if users is None:
-                positions = np.arange(len(asked), dtype=np.int32)
-            else:
-                positions = known.require(asked) if unknown == "raise" else known.positions(asked)
-            filters = catalog.filters(positions, exclude_seen)
-            if isinstance(exclude, Interactions | dict) or hasattr(exclude, "columns"):
-                filters, exclude = catalog.without_pairs(filters, asked, exclude, state._column_names), None
-            filters = filters._replace(penalty=catalog.penalty(items, exclude))
+            names = catalog.titles(titles) if titles else None
+            asked, positions, rules = _plan(state, users, exclude_seen, items, exclude, max_per, diversity)
+            if unknown == "raise":
+                known.require(asked)
+            n = min(n, int(rules.candidates.degrees.max(initial=1))) if rules.candidates else n
             if n_jobs == 1 or not len(positions):
-                ranking = rank_users(state, positions, n, filters)
+                ranking = rank_users(state, positions, n, rules)
             else:
                 batches = np.array_split(np.arange(len(positions)), min(len(positions), 4 * count_workers(n_jobs)))
-                parts = run_jobs(_rank_batch, (state, positions, n, filters), batches, n_jobs, "Ranking")
-                ranking = joined(parts)
-            who = known.take(positions) if positions.min(initial=0) >= 0 else known.same_kind(np.asarray(asked))
-            return as_frame(ranking, catalog.targets, catalog.targets.noun, {"user": who})
+                ranking = joined(run_jobs(_rank_batch, (state, positions, n, rules), batches, n_jobs, "Ranking"))
+            who = (
+                known.take(positions)
+                if positions.min(initial=0) >= 0
+                else known.same_kind(np.asarray(as_column(asked)))
+            )
+            return as_frame(ranking, catalog.targets, catalog.targets.noun, {"user": who}, names)
 
-    def explain(self, user: Any, item: Any) -> pd.DataFrame:
+    @checked
+    def top(
+        self,
+        user: Any,
+        n: Count = 10,
+        *,
+        exclude_seen: bool = True,
+        items: Any = None,
+        exclude: Any = None,
+        max_per: Any = None,
+        diversity: Share = 0.0,
+        unknown: Unknown = "popular",
+    ) -> tuple[Array, Array]:
+        """``recommend``'s list for one user, as an array of ids and an array of scores. It is the call for a server."""
+        with serving(self) as state:
+            asked, positions, rules = _plan(
+                state, [] if user is None else user, exclude_seen, items, exclude, max_per, diversity
+            )
+            if len(positions) != 1:
+                raise ValueError(f"top takes one user, not {len(positions):,}; recommend takes many")
+            if unknown == "raise":
+                state.user_ids_.require(asked)
+            score = state._score_users if positions[0] >= 0 else state._score_strangers
+            columns, scores = rank(Scorer(score, len(state.catalog_)), positions, n, rules)
+            listed = slice(None) if columns[0, -1] >= 0 else slice(columns.argmin())
+            return state.catalog_.targets.values.take(columns[0, listed]), scores[0, listed]
+
+    def score(self, users: Any, items: Any) -> Array:
+        """The score that each pair of ids has in lists. One user goes with many items, and the reverse.
+
+        An unknown user has the scores of their list too, and an unknown item has NaN.
+        """
+        with serving(self) as state:
+            rows, columns = paired(state.user_ids_.positions(users), state.catalog_.targets.positions(items))
+            scores = np.full(len(rows), np.nan, np.float32)
+            for is_own, scorer in _scorers(state, rows):
+                if (is_own := is_own & (columns >= 0)).any():
+                    scores[is_own] = score_pairs(scorer, rows[is_own], columns[is_own])
+            return scores
+
+    @checked
+    def similar_users(self, users: Any, n: Count = 10) -> pd.DataFrame:
+        """The ``n`` users most like each of ``users``, as a frame ``user, similar, score, rank``.
+
+        The score is the cosine of their factors in a factor model, and otherwise that of what they like.
+        """
+        with serving(self) as state:
+            ids, positions = state.user_ids_, state.user_ids_.require(users)
+            rules = Rules(only_themselves(positions, no_penalty(len(ids))))
+            ranking = rank(Scorer(state._score_similar_users, len(ids), 512), positions, n, rules)
+            return as_frame(ranking, ids, "similar", {"user": ids.take(positions)})
+
+    @checked
+    def explain(self, user: Any, item: Any, *, titles: Titles = False) -> pd.DataFrame:
         """What lies behind the score that ``recommend`` gives. The ``contribution`` column adds up to it."""
         with serving(self) as state:
-            users, targets = state.user_ids_.require(user), state.catalog_.targets.require(item)
+            catalog = state.catalog_
+            users, targets = state.user_ids_.require(user), catalog.targets.require(item)
             if len(users) != 1 or len(targets) != 1:
-                raise ValueError(f"explain takes one user and one {state.catalog_.targets.noun}")
+                raise ValueError(f"explain takes one user and one {catalog.targets.noun}")
             terms = state._explain(int(users[0]), int(targets[0]))
-        return terms if isinstance(terms, pd.DataFrame) else explanation(terms)
+            frame = terms if isinstance(terms, pd.DataFrame) else explanation(terms)
+            if titles:
+                frame["title"] = catalog.titles(titles).take(items_named(frame, terms, catalog.targets))
+            return frame
 
 
-def rank_users(state: Recommender, users: Array, n: int, filters: Filters) -> Ranking:
+def paired(users: Array, items: Array) -> tuple[Array, Array]:
+    if len(users) == len(items):
+        return users, items
+    if 1 not in (len(users), len(items)):
+        raise ValueError(f"Got {len(users):,} users and {len(items):,} items; pass pairs, or one of either")
+    users, items = np.broadcast_arrays(users, items)
+    return users.copy(), items.copy()
+
+
+def _plan(
+    state: Recommender, users: Any, exclude_seen: bool, items: Any, exclude: Any, max_per: Any, diversity: float
+) -> tuple[Any, Array, Rules]:
+    """The users who get a list, by id and by position, and the rules for their lists."""
+    catalog, known = state.catalog_, state.user_ids_
+    candidates = Pairs(items, catalog, state._column_names) if is_for_each_user(items) else None
+    barred = Pairs(exclude, catalog, state._column_names) if is_for_each_user(exclude) else None
+    if users is None:
+        users = pd.unique(candidates.owners) if candidates else known
+    elif not isinstance(users, int | str):
+        users = as_column(users)
+    positions = known.positions(users)
+    items = catalog.targets if candidates else items  # to name an item lets it be listed, even if nobody has it
+    rules = rules_for(
+        catalog, catalog.filters(positions, exclude_seen), items, None if barred else exclude, max_per, diversity
+    )
+    asked = known.values if users is known else users
+    if candidates or barred:
+        rules = with_pairs(rules, catalog, as_column(asked), candidates, barred)
+    return asked, positions, rules
+
+
+def _scorers(state: Recommender, users: Array) -> list[tuple[Array, Scorer]]:
+    """For the known among some user positions, and for those at -1."""
+    known, n_targets = users >= 0, len(state.catalog_)
+    personal = Scorer(state._score_users, n_targets, state._block_size(max(1, int(known.sum()))))
+    return [(known, personal), (~known, Scorer(state._score_strangers, n_targets))]
+
+
+def rank_users(state: Recommender, users: Array, n: int, rules: Rules) -> Ranking:
     """Lists for user positions, among which -1 is a user that the model does not know."""
-    known = users >= 0
-    personal = Scorer(state._score_users, len(state.catalog_), state._block_size(max(1, int(known.sum()))))
-    if known.all():
-        return rank(personal, users, n, filters)
-    shape = len(users), min(n, personal.n_targets)
-    ranking = Ranking(np.empty(shape, np.int32), np.empty(shape, np.float32))
-    for rows, scorer in ((known, personal), (~known, Scorer(state._score_strangers, personal.n_targets))):
-        part = rank(scorer, users[rows], n, filters._replace(rows=filters.rows[rows]))
-        ranking.columns[rows], ranking.scores[rows] = part
+    scorers = _scorers(state, users)
+    if scorers[0][0].all():
+        return rank(scorers[0][1], users, n, rules)
+    ranking = Ranking.empty(len(users), min(n, len(state.catalog_)))
+    for is_own, scorer in scorers:
+        rows = np.flatnonzero(is_own)
+        ranking.columns[rows], ranking.scores[rows] = rank(scorer, users[rows], n, rules.take(rows))
     return ranking
 
 
-def _rank_batch(shared: tuple[Recommender, Array, int, Filters], batch: Array) -> Ranking:
-    state, users, n, filters = shared
-    return rank_users(state, users[batch], n, filters._replace(rows=filters.rows[batch]))
+def _rank_batch(shared: tuple[Recommender, Array, int, Rules], batch: Array) -> Ranking:
+    state, users, n, rules = shared
+    return rank_users(state, users[batch], n, rules.take(batch))

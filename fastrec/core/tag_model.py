@@ -8,13 +8,14 @@ import pandas as pd
 from fastrec._checks import Count, checked
 from fastrec.core.catalog import Catalog
 from fastrec.core.estimator import lacking, serving
-from fastrec.core.ranking import Scorer, one_list, rank
+from fastrec.core.ranking import ONLY_ROW, Scorer, one_list, rank
 from fastrec.core.recommender import Recommender
 from fastrec.core.state import fitted
 from fastrec.data.ids import Ids
 from fastrec.data.ratings import Ratings
 from fastrec.data.tags import Tags
-from fastrec_kernels.ranking.scores import Ranking, Scores
+from fastrec_kernels.ranking.rules import Rules
+from fastrec_kernels.ranking.scores import Filters, Ranking, Scores
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr, empty_csr
@@ -77,7 +78,7 @@ class TagModel(Recommender):
             if len(users) != 1 or len(items) != 1:
                 raise ValueError("A post has one user and one item")
             scores = state._score_posts(Posts(written, users, items))
-            return one_list(scores, state.tag_ids_, n, written, state.catalog_.penalty())
+            return one_list(scores, state.tag_ids_, n, Rules(Filters(written, ONLY_ROW, state.catalog_.penalty())))
 
 
 def earlier_tags(state: TagModel, posts: Posts) -> tuple[Csr, Csr]:
@@ -92,4 +93,4 @@ def rank_posts(state: TagModel, users: Array, items: Array, n: int) -> Ranking:
         return state._score_posts(Posts(empty_csr(len(rows), len(state.tag_ids_)), users[rows], items[rows]))
 
     filters = state.catalog_.filters(users, exclude_seen=False)
-    return rank(Scorer(score, len(state.tag_ids_), 64), np.arange(len(users)), n, filters)
+    return rank(Scorer(score, len(state.tag_ids_), 64), np.arange(len(users)), n, Rules(filters))

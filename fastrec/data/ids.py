@@ -1,5 +1,6 @@
 """Users' own ids, and their positions. Everything past this module works on positions."""
 
+import bisect
 from typing import Any
 
 import numpy as np
@@ -136,6 +137,9 @@ class Ids:
         """Each id's position, or -1 for one that is unknown."""
         if ids is self:
             return np.arange(len(self), dtype=np.int32)
+        if type(ids) in (int, str) and isinstance(ids, str) == self.are_strings:
+            place = min(bisect.bisect_left(self._sequence, ids), len(self) - 1)
+            return np.array([place if place >= 0 and self._sequence[place] == ids else -1], np.int32)
         column = ids.values if isinstance(ids, Ids) else as_column(ids)
         if _is_signed_integers(column) or len(column) < 100:
             if not _is_signed_integers(column) and (missing := pd.isna(column)).any():
@@ -162,6 +166,11 @@ class Ids:
             return integers.look_up(integers.frozen(ids), int(self.values[0]), self._table)
         places = np.minimum(self.values.searchsorted(ids), len(self) - 1)
         return np.where(self.values[places] == ids, places, -1).astype(np.int32)
+
+    @derived
+    def _sequence(self) -> Any:
+        """The ids as Python's own values, without a copy."""
+        return self.values if self.values.dtype == object else self.values.data
 
     @derived
     def _dictionary(self) -> dict[Any, int]:

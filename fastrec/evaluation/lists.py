@@ -14,6 +14,7 @@ from fastrec.data.columns import as_frame, pick_columns
 from fastrec.data.ids import Ids
 from fastrec.data.tags import Tags
 from fastrec_kernels.ranking.metrics import are_new
+from fastrec_kernels.ranking.rules import Rules
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr, count_keys, empty_csr, offsets, take
 
@@ -68,7 +69,9 @@ def for_users(state: Recommender, test: Any, n: int, threshold: float | None, ex
     catalog = state.catalog_
     wanted, rows = _wanted(test, threshold, exclude_seen, catalog)
     users = catalog.users.positions(test.user_ids)[rows]
-    return Lists(rank_users(state, users, n, catalog.filters(users, exclude_seen)).columns, wanted, rows, rows, catalog)
+    return Lists(
+        rank_users(state, users, n, Rules(catalog.filters(users, exclude_seen))).columns, wanted, rows, rows, catalog
+    )
 
 
 def for_posts(state: Any, test: Any, n: int) -> Lists:

@@ -1,11 +1,7 @@
-"""Ratings, and pairs of users and items, from files."""
+"""Ratings from files."""
 
-import dataclasses
 import os
 from typing import Any
-
-import numpy as np
-import pandas as pd
 
 from fastrec._checks import check
 from fastrec._files import PathLike
@@ -14,15 +10,13 @@ from fastrec.data.columns import Column
 from fastrec.data.ids import Ids
 from fastrec.data.ratings import Duplicates, Ratings
 from fastrec.io.attribute_files import attributes_of
-from fastrec.io.dialect import naming, sniff
 from fastrec.io.lists import read_user_lists
 from fastrec.io.source import Source, reading
 from fastrec.io.tables import read_table
-from fastrec.io.typed_files import read_frame
 from fastrec.io.wide import read_wide_ratings
 
 
-def _read_layout(source: Source, roles: dict[str, Column]) -> dict[str, Any]:
+def read_layout(source: Source, roles: dict[str, Column]) -> dict[str, Any]:
     layout = source.options.layout
     if layout in (None, "long"):
         return read_table(source, roles)
@@ -58,7 +52,7 @@ def read_ratings(
     """
     check("duplicates", duplicates, Duplicates)
     with reading(path, **file_options) as source:
-        columns = _read_layout(source, {"user": user, "item": item, "rating": rating, "time": time})
+        columns = read_layout(source, {"user": user, "item": item, "rating": rating, "time": time})
         ratings = Ratings.from_columns(columns, duplicates, source.options.dayfirst)
 
     def attributes(given: Any, ids: Ids) -> Any:
@@ -73,41 +67,3 @@ def read_ratings(
         user_attributes=attributes(user_attributes, ratings.user_ids),
         item_attributes=attributes(item_attributes, ratings.item_ids),
     )
-
-
-def read_lists_like(path: PathLike, data: Any) -> pd.DataFrame:
-    """Any tool's lists, with their ``rank`` or ``score`` if they have one, and with ids of the kinds in ``data``."""
-    own = [data.user_ids, getattr(data, "tag_ids", data.item_ids)]
-    roles: dict[str, Column] = {"user": None, own[1].noun: None}
-    with reading(path) as source:
-        names = sniff(source, naming(roles)).names if source.format == "text" else read_frame(source).columns
-        order = next(
-            (
-                name
-                for key in ("rank", "score")
-                for name in ([] if names is None else names)
-                if str(name).lower() == key
-            ),
-            False,
-        )
-        columns = _read_like(source, own, {**roles, "rating": order})
-    return pd.DataFrame(
-        {str(order) if role == "rating" else role: np.asarray(column) for role, column in columns.items()}
-    )
-
-
-def _read_like(source: Source, kinds: list[Ids], roles: dict[str, Column]) -> dict[str, Any]:
-    """Columns by role, as strings where the ids in ``kinds`` are strings."""
-    by_kind, options = {}, source.options
-    for are_strings in {ids.are_strings for ids in kinds}:
-        source.options = dataclasses.replace(options, ids="string") if are_strings else options
-        by_kind[are_strings] = columns = _read_layout(source, roles)
-    return columns | {ids.noun: by_kind[ids.are_strings][ids.noun].to_numpy() for ids in kinds}
-
-
-def read_pairs(
-    path: PathLike, users: Ids, items: Ids, *, user: Column = None, item: Column = None, **file_options: Any
-) -> dict[str, Any]:
-    """A file's user and item columns, in its own order, and as strings where a model's ids are strings."""
-    with reading(path, **file_options) as source:
-        return _read_like(source, [users, items], {"user": user, "item": item})

@@ -1,8 +1,8 @@
-"""Frequent itemsets and association rules."""
+"""Frequent itemsets: all of them, the closed or the maximal."""
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,14 @@ from fastrec._checks import Between, Count, Share, Threads, checked
 from fastrec._messages import Message, Option
 from fastrec._runtime import require_memory
 from fastrec.data.baskets import Baskets
-from fastrec_kernels.itemsets import fpgrowth, rules
+from fastrec_kernels.itemsets import closed, fpgrowth, rules
 from fastrec_kernels.runtime import threads
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr
 
 Budget = Annotated[int, Between(1, 2**31 - 1)]
+Kind = Literal["all", "closed", "maximal"]
 DEFAULT_BUDGET = 50_000_000
 
 
@@ -34,77 +35,47 @@ def as_tuples(rows: Csr, names: Array) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FrequentItemsets:
-    """Itemsets as a prefix tree in arrays, at 9 bytes each. Tuples are made only by ``to_frame``."""
+    """Itemsets in arrays: a prefix tree at 9 bytes a set, if they are all. Tuples are made only by ``to_frame``."""
 
-    tree: fpgrowth.Itemsets
+    sets: fpgrowth.Itemsets | closed.Listed
     items: Array
     n_baskets: int
     min_count: int
+    kind: Kind
 
     def __len__(self) -> int:
-        return len(self.tree.items)
+        return len(self.sets.counts)
 
     def __repr__(self) -> str:
-        return f"FrequentItemsets({len(self):,} sets in at least {self.min_count:,} of {self.n_baskets:,} baskets)"
+        sets = "sets" if self.kind == "all" else f"{self.kind} sets"
+        return f"FrequentItemsets({len(self):,} {sets} in at least {self.min_count:,} of {self.n_baskets:,} baskets)"
 
     @derived
     def parents(self) -> Array:
-        return rules.parents_of(self.tree)
+        return rules.parents_of(self.sets.lengths)
 
     def members(self, chosen: Array) -> Csr:
-        return rules.members(self.tree, self.parents, chosen.astype(np.int32), len(self.items))
+        if isinstance(self.sets, closed.Listed):
+            return closed.members(self.sets, chosen, len(self.items))
+        return rules.members(self.sets, self.parents, chosen.astype(np.int32), len(self.items))
 
     def to_frame(self) -> pd.DataFrame:
         """Columns ``itemset`` (a tuple, in the order of the items), ``count`` and ``support``, commonest first."""
-        order = np.argsort(-self.tree.counts, kind="stable")
-        counts = self.tree.counts[order].astype(np.int64)
+        order = np.argsort(-self.sets.counts, kind="stable")
+        counts = self.sets.counts[order].astype(np.int64)
         itemsets = pd.Series(as_tuples(self.members(order), self.items), dtype=object)
         return pd.DataFrame({"itemset": itemsets, "count": counts, "support": counts / self.n_baskets}, copy=False)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class AssociationRules:
-    """Rules, each as the numbers of three itemsets: the whole, the antecedent and the consequent."""
+def _mine(by_item: Csr, min_count: int, max_len: int | None, kind: Kind, budget: int) -> Any:
+    def on_growth(n_sets: int, n_items: int) -> None:
+        if n_sets > budget:
+            raise fpgrowth.TooMany
+        require_memory(4 * n_items + 8 * n_sets, f"Holding over {n_sets:,} itemsets", "Raise the threshold.")
 
-    itemsets: FrequentItemsets
-    triples: Array
-
-    def __len__(self) -> int:
-        return len(self.triples)
-
-    def __repr__(self) -> str:
-        return f"AssociationRules({len(self):,} rules from {len(self.itemsets):,} itemsets)"
-
-    def compact(self) -> tuple[Csr, Array, Array]:
-        """The itemsets that are a side of some rule, their counts, and rows of (antecedent, consequent, count)."""
-        is_side, counts = np.zeros(len(self.itemsets), bool), self.itemsets.tree.counts
-        is_side[self.triples[:, 1:]] = True
-        numbers = (np.cumsum(is_side, dtype=np.int32) - 1)[self.triples[:, 1:]]
-        return (
-            self.itemsets.members(np.flatnonzero(is_side)),
-            counts[is_side],
-            np.c_[numbers, counts[self.triples[:, 0]]],
-        )
-
-    def to_frame(self) -> pd.DataFrame:
-        """Columns ``antecedent``, ``consequent``, ``support``, ``confidence`` and ``lift``, surest first."""
-        require_memory(130 * len(self), f"A frame of {len(self):,} rules", "Raise min_confidence.")
-        return rules_frame(*self.compact(), self.itemsets.items, self.itemsets.n_baskets).reset_index(drop=True)
-
-
-def rules_frame(sides: Csr, side_counts: Array, table: Array, names: Array, n_baskets: int) -> pd.DataFrame:
-    """The rules in ``table``, surest first, indexed by their rows in it."""
-    confidence = table[:, 2] / side_counts[table[:, 0]]
-    order = np.lexsort((-table[:, 2], -confidence))
-    (antecedents, consequents, counts), confidence, tuples = table[order].T, confidence[order], as_tuples(sides, names)
-    columns = {
-        "antecedent": pd.Series(tuples[antecedents], order, dtype=object),
-        "consequent": pd.Series(tuples[consequents], order, dtype=object),
-        "support": counts / n_baskets,
-        "confidence": confidence,
-        "lift": confidence * n_baskets / side_counts[consequents],
-    }
-    return pd.DataFrame(columns, copy=False)
+    if kind == "all":
+        return fpgrowth.mine(by_item, min_count, max_len, budget)
+    return closed.mine(by_item, min_count, max_len, kind == "maximal", on_growth)
 
 
 @checked
@@ -114,12 +85,15 @@ def frequent_itemsets(
     min_support: Share | None = None,
     min_count: Count | None = None,
     max_len: Count | None = None,
+    kind: Kind = "all",
     max_itemsets: Budget = DEFAULT_BUDGET,
     n_threads: Threads = None,
 ) -> FrequentItemsets:
     """The sets of items that are in at least a share (``min_support``) or a number of the baskets, by FP-growth.
 
     It takes what ``Baskets`` takes. The number of sets can explode, so mining stops past ``max_itemsets``.
+    ``kind="closed"`` gives those that no larger set matches in count, and ``"maximal"`` those that are in no larger
+    frequent set. ``max_len`` then leaves out the longer of these.
 
     >>> frequent_itemsets([["tea", "jam"], ["tea", "jam"], ["tea"]], min_count=2).to_frame()
           itemset  count   support
@@ -142,48 +116,18 @@ def frequent_itemsets(
         # 7 in 25 meets 0.28, though 0.28 × 25 rounds to just above 7.
         count = min_count or max(1, math.ceil((min_support or 0) * len(data) * (1 - 1e-12)))
         try:
-            tree = fpgrowth.mine(data.by_item, min(int(count), len(data) + 1), max_len, max_itemsets)
+            sets = _mine(data.by_item, min(int(count), len(data) + 1), max_len, kind, max_itemsets)
         except fpgrowth.TooMany:
             message = Message(
                 f"There are more than {max_itemsets:,} itemsets in {count:,} or more baskets. Raise ",
                 *(Option("min_count" if min_count else "min_support"), ", or bound their length with "),
-                *(Option("max_len"), ", or raise ", Option("max_itemsets"), " if memory allows."),
+                *(
+                    Option("max_len"),
+                    *(", or pass ", Option("kind", "closed")) * (kind == "all"),
+                    ", or raise ",
+                    Option("max_itemsets"),
+                    " if memory allows.",
+                ),
             )
             raise ValueError(message) from None
-    return FrequentItemsets(tree, data.items, len(data), count)
-
-
-@checked
-def association_rules(
-    itemsets: FrequentItemsets,
-    *,
-    min_confidence: Share = 0.8,
-    max_consequent: Count | None = 1,
-    max_rules: Budget = DEFAULT_BUDGET,
-    n_threads: Threads = None,
-) -> AssociationRules:
-    """The rules X → Y for which X ∪ Y is frequent, and count(X ∪ Y) / count(X) is at least ``min_confidence``.
-
-    Y has up to ``max_consequent`` items; None gives every split.
-
-    >>> association_rules(frequent_itemsets([["tea", "jam"], ["tea"]], min_count=1)).to_frame()
-      antecedent consequent  support  confidence  lift
-    0     (jam,)     (tea,)      0.5         1.0   1.0
-    """
-    if not isinstance(itemsets, FrequentItemsets):
-        raise TypeError(f"Pass the result of frequent_itemsets itself, not a {type(itemsets).__name__}")
-    try:
-        with threads.limit(n_threads):
-            triples = rules.derive(itemsets.tree, itemsets.parents, float(min_confidence), max_consequent, max_rules)
-    except fpgrowth.TooMany:
-        message = Message(
-            *(f"There are more than {max_rules:,} rules. Raise ", Option("min_confidence"), ", or lower "),
-            *(
-                Option("max_consequent"),
-                ", or mine fewer itemsets, or raise ",
-                Option("max_rules"),
-                " if memory allows.",
-            ),
-        )
-        raise ValueError(message) from None
-    return AssociationRules(itemsets, triples)
+    return FrequentItemsets(sets, data.items, len(data), count, kind)

@@ -1,12 +1,13 @@
 import json
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import fastrec as fr
-from fastrec.cli import main
+from fastrec.cli import cli, main
 from tests.processes import python
 
 
@@ -164,3 +165,94 @@ def test_a_raw_order_export_in_one_command(run, real):
     options = "--item-column StockCode --rating-column none --missing drop --split time -m popular -m itemknn"
     printed = run(f"compare {real('online-retail/online-retail.csv.gz')} {options}")
     assert "4,372 users" in printed and "last fifth of the events" in printed and "itemknn" in printed
+
+
+@pytest.fixture
+def shop(run):
+    lines = [f"{user},{item},2\n" for user in range(9) for item in "7ABCD"[user % 3 :][:3]]
+    Path("orders.csv").write_text("Kunde,Artikel,Menge\n" + "".join(lines))
+    Path("products.csv").write_text("Artikel,name,kind\n7,=1+1,x\nA,a\x1b[2J,x\nB,Bun,y\nC,,y\nD,Dill,y\n")
+    columns = "--user-column Kunde --item-column Artikel --rating-column none"
+    run(f"fit orders.csv {columns} --item-attributes products.csv -o shop")
+    return fr.load("shop")
+
+
+def test_titles_stay_text(run, shop):
+    printed = run("recommend shop -u 2")
+    assert r"a\x1b[2J" in printed and "\x1b" not in printed and "=1+1" in printed
+    run("recommend shop -u 2 -o plain.csv")
+    run("recommend shop -u 2 --titles -o titled.csv")
+    assert "title" not in Path("plain.csv").read_text() and '"\'=1+1"' in Path("titled.csv").read_text()
+    assert "Bun" in run("similar shop -i C") and "Bun" in run("explain shop -u 0 -i C")
+    assert run("similar shop -u 0 -n 2").split()[5::4] == ["3", "6"]
+
+
+@pytest.mark.parametrize(
+    ("option", "text", "expected"),
+    [
+        ("--items", "7\n", {"items": ["7"]}),
+        ("--items", "\ufeffArtikel\r\n7\r\n\r\nD\r\n", {"items": ["7", "D"]}),
+        ("--items", "stock;sku\n5;7\n1;A\n", {"items": ["7", "A"]}),
+        ("--items", "Kunde,Artikel\n2,7\n99,A\n99,B\n", {"items": {2: ["7"], 99: ["A", "B"]}}),
+        ("--exclude A --exclude-file", "item\n7\n", {"exclude": ["7", "A"]}),
+        ("--exclude-file", "user,item\n2,7\n", {"exclude": {2: ["7"]}}),
+        (
+            "--max-per kind=1 --diversity 0.5 --users",
+            "2\n0\n",
+            {"users": [2, 0], "max_per": {"kind": 1}, "diversity": 0.5},
+        ),
+    ],
+)
+def test_filters_from_files(option, text, expected, run, shop):
+    Path("file").write_bytes(text.encode())
+    run(f"recommend shop {option} file -o out.parquet")
+    assert pd.read_parquet("out.parquet").equals(shop.recommend(**expected))
+
+
+def test_filters_that_cannot_be_followed(run, shop):
+    Path("file").write_text("7,3\n8,1\n")
+    assert "needs a header" in run("recommend shop --items file", fails=True)
+    assert "Did you mean 'kind'" in run("recommend shop --max-per kinds=1", fails=True)
+    assert "also an input" in run("recommend shop --items products.csv -o products.csv", fails=True)
+
+
+def test_update(run, shop):
+    Path("today.csv").write_text("Kunde,Artikel,Menge\n50,7,1\n50,8,1\n")
+    Path("new.csv").write_text("Artikel,name\n8,Egg\n")
+    before = Path("shop").read_bytes()
+    assert "no file" in run("update shop never.csv", fails=True) and Path("shop").read_bytes() == before
+    assert "also an input" in run("update shop today.csv -o today.csv", fails=True)
+    run("update shop today.csv --item-attributes new.csv")
+    lists = fr.load("shop").recommend(50, exclude_seen=False, titles=True).set_index("item")["title"]
+    assert lists[["8", "B"]].tolist() == ["Egg", "Bun"] and "7" not in fr.load("shop").top(50)[0]
+
+
+def test_updates_of_one_file_take_turns(run):
+    for user in range(1000, 1004):
+        Path(f"{user}.csv").write_text(f"user,item,rating\n{user},1,4\n")
+    with ThreadPoolExecutor(4) as pool:
+        assert not any(
+            pool.map(
+                lambda user: cli.main(["update", "lfm.fastrec", f"{user}.csv"], standalone_mode=False),
+                range(1000, 1004),
+            )
+        )
+    assert fr.load("lfm.fastrec").users_[-4:].tolist() == [1000, 1001, 1002, 1003]
+
+
+def test_rules_choose_their_support_or_say_what_to_lower(run, capsys):
+    Path("baskets.txt").write_text("".join(f"a{n % 60} b{n % 60} c{n % 7}\n" for n in range(1260)))
+    assert "(120 rules" in run("rules baskets.txt --layout lists") and "b3" in run(
+        "rules baskets.txt --layout lists --cart a3"
+    )
+    assert "420 maximal sets" in run("rules baskets.txt --layout lists --kind maximal --min-count 2")
+    for options, advice in {
+        "--min-support 0.5": "lower --min-support",
+        "--min-count 2 --min-lift 99": "is 60; lower --min-lift",
+    }.items():
+        assert (
+            main(["rules", "baskets.txt", "--layout", "lists", *options.split()]) == 0
+            and advice in capsys.readouterr().err
+        )
+    Path("baskets.txt").write_text("a b\na\na\nb\nb\n")
+    assert main(["rules", "baskets.txt"]) == 0 and "0.333; lower --min-confidence" in capsys.readouterr().err

@@ -57,6 +57,36 @@ def test_filters_apply_before_selection(case):
     assert model.recommend(user, items=[]).empty and list(model.recommend([])) == ["user", target, "score", "rank"]
 
 
+def test_top_and_score_agree_with_the_lists(case):
+    model, train, _, target = case
+    lists = model.recommend([*train.users[:40], -5], n=10**9, exclude_seen=False).sample(frac=1, random_state=0)
+    np.testing.assert_allclose(model.score(lists["user"], lists[target]), lists["score"], rtol=1e-5, atol=1e-5)
+    assert np.isnan(model.score(train.users[0], lists[target].iloc[0] * 999)).all() and model.score([], []).shape == (
+        0,
+    )
+    for user in (train.users[3], int(train.users[7]), -5):
+        (ids, scores), expected = model.top(user, 7), model.recommend(user, 7)
+        assert ids.tolist() == expected[target].tolist() and scores.tolist() == expected["score"].tolist()
+
+
+def test_candidates_for_each_user_keep_the_order_of_the_lists(case):
+    model, train, _, target = case
+    lists = model.recommend([-5, *train.users[:90]], n=10**9)
+    chosen = lists[np.random.default_rng(0).random(len(lists)) < 0.2]
+    found = model.recommend(items=chosen.sample(frac=1, random_state=0), n=15).sort_values(["user", "rank"])
+    assert found[target].tolist() == chosen.groupby("user").head(15)[target].tolist()
+
+
+def test_similar_users(case):
+    model, train, _, _ = case
+    found = model.similar_users(train.users[[4, 2]], n=3)
+    vectors = getattr(model, "user_factors_", None)
+    vectors = model.catalog_.likes.with_ones().to_dense() if vectors is None else vectors
+    cosines = vectors @ vectors[2] / np.linalg.norm(vectors, axis=1) / np.linalg.norm(vectors[2])
+    assert list(found) == ["user", "similar", "score", "rank"] and (found["user"] != found["similar"]).all()
+    np.testing.assert_allclose(found["score"][3:], np.sort(cosines)[-2:-5:-1], atol=1e-5)
+
+
 def test_unknown_users_and_wrong_ids(case):
     model, train, _, target = case
     popular = train.to_frame().drop_duplicates(["user", target])[target].value_counts()

@@ -64,3 +64,14 @@ def windows(events, window, step):
             if number * step <= time < number * step + window:
                 baskets[user, number].add(tag)
     return [(user, sorted(tags)) for (user, _), tags in sorted(baskets.items())]
+
+
+def condensed(counts, kind):
+    """The closed, or the maximal, among all frequent sets."""
+    beaten = {
+        subset
+        for whole, count in counts.items()
+        for subset in itertools.combinations(whole, len(whole) - 1)
+        if kind == "maximal" or counts.get(subset) == count
+    }
+    return {whole: count for whole, count in counts.items() if whole not in beaten}

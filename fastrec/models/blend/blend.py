@@ -1,6 +1,6 @@
 """The default model for lists."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -12,13 +12,15 @@ from fastrec._runtime import progress, require_memory
 from fastrec.core.explanation import Terms
 from fastrec.core.history import Newcomer
 from fastrec.core.model import Model, Update
+from fastrec.core.ranking import ONLY_ROW
 from fastrec.core.state import fitted, layouts_of
 from fastrec.data.ratings import Ratings
 from fastrec.models.blend.events import Events, Holdout
 from fastrec.models.blend.histories import Evidence, Histories, Traits
-from fastrec.models.blend.scoring import CASES, Candidates, Scored, Signals
+from fastrec.models.blend.scoring import CASES, Candidates, Scored, Signals, scores_of
 from fastrec.models.blend.training import train
 from fastrec.models.descriptions import ItemDescriptions, UserDescriptions, carried_over, require_known
+from fastrec_kernels.ranking.candidates import as_lists
 from fastrec_kernels.ranking.mixing import N_CONTEXTS, N_CURVES
 from fastrec_kernels.ranking.scores import Filters, Scores, Shortlist, only_positive
 from fastrec_kernels.runtime.forks import derived
@@ -150,22 +152,29 @@ class Blend(Model):
     def _block_size(self, n_users: int) -> int:
         return 128
 
-    def _shortlist(self, users: Histories) -> Shortlist:
-        def propose(filters: Filters, n: int) -> Csr:
-            block = Candidates(self.signals_, self.evidence_, users)
-            return Scored(block, self.coefficients_, block.proposed(filters, n)).as_rows()
+    def _shortlist(self, rows: Array, histories_of: Callable[[Array], Histories]) -> Shortlist:
+        def propose(rows: Array, filters: Filters, n: int) -> Csr:
+            block = Candidates(self.signals_, self.evidence_, histories_of(rows))
+            return scores_of(block, self.coefficients_, block.proposed(filters, n))
 
-        return Shortlist(propose)
+        def score(rows: Array, wanted: Csr) -> Csr:
+            block = Candidates(self.signals_, self.evidence_, histories_of(rows))
+            return scores_of(block, self.coefficients_, block.beside([as_lists(wanted)]))
+
+        return Shortlist(rows, propose, score)
 
     def _score_users(self, users: Array) -> Scores:
-        return self._shortlist(self.evidence_.of_users(users))
+        return self._shortlist(users, self.evidence_.of_users)
 
-    def _score_strangers(self, rows: Array) -> Scores:
-        if self.holdout_ != "time":
-            return self.catalog_.popular(rows)
+    def _nobodys_histories(self, rows: Array) -> Histories:
         nobody = Events(lengths=np.zeros(len(rows), np.int64), items=np.empty(0, np.int32), seconds=np.empty(0))
         words = empty_csr(len(rows), len(self.user_words_.vocabulary)) if self.user_words_ else None
-        return self._shortlist(self.evidence_.histories(empty_csr(len(rows), len(self.item_ids_)), nobody, words))
+        return self.evidence_.histories(empty_csr(len(rows), len(self.item_ids_)), nobody, words)
+
+    def _score_strangers(self, rows: Array) -> Scores:
+        return (
+            self._shortlist(rows, self._nobodys_histories) if self.holdout_ == "time" else self.catalog_.popular(rows)
+        )
 
     def _check_attributes(self, attributes: Mapping[str, Any]) -> None:
         require_known(self.user_words_, attributes)
@@ -175,7 +184,8 @@ class Blend(Model):
             return self._score_strangers(newcomer.seen.degrees)
         events = Events(lengths=np.array([len(newcomer.items)]), items=newcomer.items, seconds=newcomer.seconds)
         words = self.user_words_.of_one(attributes) if self.user_words_ else None
-        return self._shortlist(self.evidence_.histories(newcomer.seen, events.among(newcomer.likes), words))
+        history = self.evidence_.histories(newcomer.seen, events.among(newcomer.likes), words)
+        return self._shortlist(ONLY_ROW, lambda _: history)
 
     def _score_similar(self, items: Array) -> Scores:
         """The walk's edges as shares of the item's strongest, and a little for shared words."""

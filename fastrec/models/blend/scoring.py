@@ -26,6 +26,7 @@ CASES = ("unseen item", "seen item", "new user", "new item")
 UNSEEN, SEEN, NEW_USER, NEW_ITEM = range(len(CASES))
 _USUAL_LENGTH = 32  # the longest list that the usual candidates serve
 N_SAMPLED = 128
+_WIDEST = 2048  # candidates at a time, since each takes hundreds of bytes for each user
 
 
 class Signals(Part):
@@ -143,9 +144,6 @@ class Scored:
         self.scores = np.where(where, scores[:, : where.shape[1]], self.scores)
         self.cases = np.where(where, case, self.cases)
 
-    def as_rows(self) -> Csr:
-        return as_graph(Ranking(self.candidates[:, : self.scores.shape[1]], self.scores), self.block.n_items)
-
     def terms(self, item: int, item_ids: Array) -> list[Terms]:
         """The first user's score by signal. A feature's part goes to the user's items by their shares of it."""
         block, place = self.block, int(np.flatnonzero(self.candidates[0] == item)[0])
@@ -161,7 +159,16 @@ class Scored:
                 shares = signal.values(block.evidence, singles, target, favourites)[:, :, 0].astype(float)
                 is_shared = (sums := shares.sum(axis=0)) != 0
                 by_item = shares[:, is_shared] @ (own[is_shared] / sums[is_shared])
-                terms.append(Terms(name, by_item, item_ids[singles.seen.indices].tolist()))
+                terms.append(Terms(name, by_item, item_ids[singles.seen.indices].tolist(), are_items=True))
                 own = own[~is_shared]
             terms += [Terms(name, own.sum())] * bool(own.any())
         return terms
+
+
+def scores_of(block: Candidates, weights: Array, candidates: Array) -> Csr:
+    """The scores of candidates that begin with the usual ones."""
+    parts = [Scored(block, weights, np.ascontiguousarray(candidates[:, : block.usual.shape[1] + _WIDEST])).scores]
+    for start in range(parts[0].shape[1], candidates.shape[1], _WIDEST):
+        more = np.hstack([block.usual, candidates[:, start : start + _WIDEST]])
+        parts.append(Scored(block, weights, more).scores[:, block.usual.shape[1] :])
+    return as_graph(Ranking(candidates, np.hstack(parts)), block.n_items)

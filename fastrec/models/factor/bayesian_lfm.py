@@ -8,6 +8,7 @@ import numpy as np
 
 from fastrec._checks import Between, Epochs
 from fastrec._runtime import progress, require_memory
+from fastrec.core.baseline import Baseline
 from fastrec.core.model import Update, require_ratings
 from fastrec.core.state import fitted
 from fastrec.data.ratings import Ratings
@@ -94,7 +95,8 @@ class BayesianLFM(FactorModel):
         units = np.append(np.full(self._rank, unit**0.5), unit).astype(np.float32)
         (users, slopes), items = np.split(posterior.users * units, [len(self.user_ids_)]), posterior.items * units
         words = self.user_words_.vectors if self.user_words_ else None
-        self.prior_ = Prior.of((users, items), slopes, self.ratings_, words, posterior.noise * unit**2)
+        deviations = self.ratings_.with_values(self.ratings_.values - self.mean_)
+        self.prior_ = Prior.of((users, items), slopes, deviations, words, posterior.noise * unit**2)
         self.user_factors_, self.user_biases_ = users[:, :-1].copy(), users[:, -1].copy()
         self.item_factors_, self.item_biases_ = items[:, :-1].copy(), items[:, -1].copy()
         self._place_unrated_users()
@@ -117,7 +119,7 @@ class BayesianLFM(FactorModel):
         self.moods_ = earlier.moods_ and earlier.moods_.updated(old, update, self.ratings_)
         now, then = (words and words.vocabulary.values.tolist() for words in (self.user_words_, earlier.user_words_))
         if drift_after(update) > MAX_DRIFT or now != then:
-            self._learn_baseline()
+            self.baseline_ = Baseline.fit(self.ratings_, self.catalog_.counts)
             self._sample(self.moods_.seconds if self.moods_ else None)
             return
         self.mean_, self.prior_ = earlier.mean_, earlier.prior_.among(update.items, ratings.n_items)
@@ -160,7 +162,8 @@ class BayesianLFM(FactorModel):
             self.moods_.check()
 
     def _score_pairs(self, users: Array, items: Array) -> Array:
-        return self._predict_by_factors(users, items)
+        is_cold = self.ratings_.indptr[users] == self.ratings_.indptr[users + 1]
+        return self._predict_by_factors(users, items) + is_cold * self.prior_.cold_shifts[items]
 
     def _shift_in_time(self, users: Array, seconds: Array) -> Array | float:
         return self.moods_.at(users, seconds) if self.moods_ else 0.0

@@ -11,7 +11,7 @@ from fastrec.core.explanation import Terms, sum_of
 from fastrec.core.model import Model, Update
 from fastrec.core.state import fitted
 from fastrec.data.ratings import Ratings
-from fastrec_kernels.factor.dense import column_products
+from fastrec_kernels.factor.dense import column_products, unit_rows
 from fastrec_kernels.ranking.scores import Factors, Scores
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
@@ -65,8 +65,12 @@ class ItemSpace:
 
     @derived
     def directions(self) -> "ItemSpace":
-        lengths = np.linalg.norm(self.factors, axis=1, keepdims=True)
-        return ItemSpace(self.factors / np.where(lengths > 0, lengths, np.float32(1)), False)
+        return ItemSpace(unit_rows(self.factors), False)
+
+    def products(self, rows: Array) -> Factors:
+        """Of some rows with every row."""
+        zeros = np.zeros(max(len(rows), len(self.factors)), np.float32)
+        return Factors(self.factors[rows], zeros[: len(rows)], self.panels, zeros[: len(self.factors)])
 
 
 class FactorModel(Model):
@@ -130,10 +134,14 @@ class FactorModel(Model):
         return (products + self.user_biases_[users] + self.item_biases_[items]).astype(float) + self.mean_
 
     def _score_similar(self, items: Array) -> Scores:
-        directions = self._space.directions
-        return Factors(
-            directions.factors[items], np.zeros(len(items), np.float32), directions.panels, self.catalog_.zeros
-        )
+        return self._space.directions.products(items)
+
+    @derived
+    def _user_directions(self) -> ItemSpace:
+        return ItemSpace(self.user_factors_, False).directions
+
+    def _score_similar_users(self, users: Array) -> Scores:
+        return self._user_directions.products(users)
 
     def _fold_in(self, history: Csr, prior: Array) -> Scores:
         """Scores for the vector that explains a history best, shrunk towards ``prior``."""
@@ -155,7 +163,12 @@ class FactorModel(Model):
         system = self._user_system(items, values)
         influence = system.solve(features[item])
         personal = [
-            Terms("rated item", system.weights * (features[items] @ influence), self.item_ids_.values[items].tolist()),
+            Terms(
+                "rated item",
+                system.weights * (features[items] @ influence),
+                self.item_ids_.values[items].tolist(),
+                True,
+            ),
             Terms(system.source, np.sum(system.constant * influence)),
         ]
         actual = features[item] @ np.append(self.user_factors_[user], self.user_biases_[user])

@@ -76,4 +76,4 @@ class EASE(Model):
 
     def _explain(self, user: int, item: int) -> list[Terms]:
         items = self.catalog_.likes.row(user)[0]
-        return [Terms("rated item", self.weights_[items, item], self.item_ids_.values[items].tolist())]
+        return [Terms("rated item", self.weights_[items, item], self.item_ids_.values[items].tolist(), True)]

@@ -75,6 +75,6 @@ class ItemKNN(Model):
         neighbors, weights = self.neighbors_.row(item)
         has = np.isin(neighbors, self.catalog_.likes.row(user)[0])
         prior = self.popularity * self.catalog_.prior_of(item)
-        return [Terms("rated item", weights[has], self.item_ids_.values[neighbors[has]].tolist())] + [
+        return [Terms("rated item", weights[has], self.item_ids_.values[neighbors[has]].tolist(), True)] + [
             Terms("popularity", prior)
         ] * bool(prior)

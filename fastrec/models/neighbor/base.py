@@ -8,6 +8,7 @@ import numpy as np
 from fastrec._checks import Count, NonNegative, Positive
 from fastrec.core.explanation import Terms, sum_of
 from fastrec.core.model import Model
+from fastrec.core.ranking import ONLY_ROW
 from fastrec.core.state import fitted
 from fastrec.data.ratings import Ratings
 from fastrec.mining.similarity import as_dense
@@ -20,7 +21,6 @@ from fastrec_kernels.sparse.csr import Csr
 
 _ALL_PAIRS_PER_BLOCK = 1 << 21
 _FEW_VOTERS = 30.0
-ONLY_ROW = np.zeros(1, np.int32)
 
 
 class NeighborModel(Model):

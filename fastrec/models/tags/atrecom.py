@@ -11,17 +11,18 @@ from fastrec.core.state import fitted
 from fastrec.core.tag_model import Posts, TagModel, earlier_tags
 from fastrec.data.baskets import Baskets
 from fastrec.data.tags import Tags
-from fastrec.mining.itemsets import association_rules, frequent_itemsets, rules_frame
+from fastrec.mining.itemsets import frequent_itemsets
+from fastrec.mining.rules import RuleIndex, RuleTable, association_rules
 from fastrec.mining.similarity import as_dense
 from fastrec_kernels.itemsets import rules
 from fastrec_kernels.ranking.scores import Scores, only_positive
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.similarity.cooccurrence import Product
-from fastrec_kernels.sparse.csr import Csr, group, places_of
+from fastrec_kernels.sparse.csr import Csr
 
 _MAX_FREQUENT_TAGS = 3000  # so that pairs stay far below the mining budget, whatever the data
-_CONFIDENCE_PRIOR, _ITEM_PRIOR = 10.0, 5.0  # shares from few baskets or assignments shrink
+_ITEM_PRIOR = 5.0  # shares from few assignments shrink
 # For a post: the weights of the user's own tags and of the item's, against 1 for rules from the tags so far.
 _OWN_TAGS, _ITEM_TAGS, _RULES_FROM_CONTEXT = 1.0, 0.7, 0.1
 
@@ -70,8 +71,7 @@ class ATRecom(TagModel):
                 itemsets.members(np.arange(len(itemsets))), baskets.by_item, owners, self.min_users
             )
             found = type(found)(itemsets, found.triples[is_shared[found.triples[:, 0]]])
-        self.sides_, self.side_counts_, table = found.compact()
-        self.rule_sides_, self.rule_counts_ = table[:, :2].copy(), table[:, 2].copy()
+        self.sides_, self.side_counts_, self.rule_sides_, self.rule_counts_ = found.compact()
 
     def _check_state(self) -> None:
         if not self.sides_.degrees.all() or self.side_counts_.min(initial=1) < 1 or self.n_baskets_ < 1:
@@ -83,36 +83,11 @@ class ATRecom(TagModel):
         return _frame_of(state_of(self), slice(None)).reset_index(drop=True)
 
     @derived
-    def _first_tags(self) -> Array:
-        return self.sides_.indices[self.sides_.indptr[:-1]]
-
-    @derived
-    def _scored_rules(self) -> tuple[Array, Array]:
-        """The rules with one consequent, and their scores. A longer consequent's confidence is never higher."""
-        chosen = np.flatnonzero(self.sides_.degrees[self.rule_sides_[:, 1]] == 1)
-        counts, bases = self.rule_counts_[chosen], self.side_counts_[self.rule_sides_[chosen, 0]]
-        if self.combine == "sum":
-            return chosen, (counts / (bases + _CONFIDENCE_PRIOR)).astype(np.float32)
-        # One float must order by confidence and then support, so ties are parted by its last bits.
-        keys, key_of = np.unique(counts / bases + 1j * counts, return_inverse=True)
-        steps = np.arange(len(keys), dtype=np.int32)
-        bits = np.maximum.accumulate(keys.real.astype(np.float32).view(np.int32) - steps) + steps
-        return chosen, bits.view(np.float32)[key_of]
-
-    @derived
-    def _matcher(self) -> rules.Matcher:
-        (chosen, scores), n_tags = self._scored_rules, len(self.tag_ids_)
-        antecedents, consequents = self.rule_sides_[chosen].T.copy()
-        indptr, order = group(antecedents, self.sides_.n_rows)
-        by_antecedent = Csr(indptr, self._first_tags[consequents[order]], scores[order], n_tags)
-        return rules.Matcher(places_of(self._first_tags, n_tags), self.sides_, by_antecedent)
+    def _index(self) -> RuleIndex:
+        return RuleIndex(_table_of(self), keeps_best=self.combine == "best")
 
     def _fire(self, tags: Csr) -> Array:
-        scores = np.zeros((tags.n_rows, tags.n_columns), np.float32)
-        rules.fire(
-            self._matcher, tags.normalized(), self.combine == "best", np.zeros(tags.n_columns, np.float32), scores
-        )
-        return scores
+        return self._index.fire(tags.normalized())
 
     @derived
     def _through_items(self) -> Product:
@@ -142,9 +117,8 @@ class ATRecom(TagModel):
 
     def _explain(self, user: int, tag: int) -> pd.DataFrame:
         """The rules that fired. A row without an antecedent is the tag's share on the user's items."""
-        users, (chosen, scores) = np.array([user], np.int32), self._scored_rules
-        leads_here = self._first_tags[self.rule_sides_[chosen, 1]] == tag
-        chosen, scores = chosen[leads_here], scores[leads_here]
+        users, leads_here = np.array([user], np.int32), self._index.targets == tag
+        chosen, scores = self._index.chosen[leads_here], self._index.scores[leads_here]
         antecedents = self.sides_.take_rows(self.rule_sides_[chosen, 0])
         shares = self.user_tags_.take_rows(users).normalized().to_dense()[0, antecedents.indices]
         weights = np.minimum.reduceat(shares, antecedents.indptr[:-1])
@@ -160,9 +134,12 @@ class ATRecom(TagModel):
         return frame.sort_values("contribution", ascending=False, kind="stable", ignore_index=True)
 
 
+def _table_of(state: ATRecom) -> RuleTable:
+    return RuleTable(state.sides_, state.side_counts_, state.rule_sides_, state.rule_counts_)
+
+
 def _frame_of(state: ATRecom, chosen: Any) -> pd.DataFrame:
-    table = np.c_[state.rule_sides_[chosen], state.rule_counts_[chosen]]
-    return rules_frame(state.sides_, state.side_counts_, table, state.tag_ids_.values, state.n_baskets_)
+    return _table_of(state).to_frame(state.tag_ids_.values, state.n_baskets_, chosen)
 
 
 def _choose_count(baskets: Baskets) -> int:

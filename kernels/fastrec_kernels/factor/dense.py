@@ -40,6 +40,12 @@ def tall_times(tall: Array, small: Array, out: Array | None = None) -> Array:
     return out
 
 
+def unit_rows(rows: Array) -> Array:
+    """With each row of length 1, or 0."""
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.where(lengths > 0, lengths, np.float32(1))
+
+
 def eigenpairs(symmetric: Array) -> tuple[Array, Array]:
     """Eigenvalues, the largest first, and their vectors as columns."""
     with serial_blas(len(symmetric) ** 3):

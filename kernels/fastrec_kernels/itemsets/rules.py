@@ -29,10 +29,10 @@ def _link(lengths: Array, latest: Array, parents: Array) -> None:
         parents[index], latest[lengths[index]] = latest[lengths[index] - 1], index
 
 
-def parents_of(sets: Itemsets) -> Array:
+def parents_of(lengths: Array) -> Array:
     """The itemset that each one extends by its last item, or -1."""
-    parents = np.empty_like(sets.items)
-    _link(sets.lengths, np.full(_LONGEST, -1, np.int32), parents)
+    parents = np.empty(len(lengths), np.int32)
+    _link(lengths, np.full(_LONGEST, -1, np.int32), parents)
     return parents
 
 
@@ -90,7 +90,7 @@ def _index(sets: Itemsets, parents: Array) -> _Index:
 
 
 @kernel
-def _split(sets: Itemsets, index: _Index, span: Array, confidence: float, most: int, room: Array, out: Array) -> int:
+def _split(sets: Itemsets, index: _Index, span: Array, bars: tuple, most: int, room: Array, out: Array) -> int:
     """Write rows of (set, antecedent, consequent), and advance ``span`` past the sets whose rules all fit.
 
     Moving an item to the consequent never raises the confidence, so a failed consequent is not extended.
@@ -109,11 +109,12 @@ def _split(sets: Itemsets, index: _Index, span: Array, confidence: float, most: 
             picks[size] += 1
             moved = sums[size] + keys[pick]
             antecedent = index.table[_slot(index, index.sums[node] - moved)]
-            if sets.counts[node] >= confidence * sets.counts[antecedent]:
+            if sets.counts[node] >= bars[0] * sets.counts[antecedent]:
                 if filled == len(out):
                     return before
-                out[filled, 0], out[filled, 1], out[filled, 2] = node, antecedent, index.table[_slot(index, moved)]
-                filled += 1
+                consequent = index.table[_slot(index, moved)]
+                out[filled, 0], out[filled, 1], out[filled, 2] = node, antecedent, consequent
+                filled += sets.counts[node] >= bars[1] * sets.counts[antecedent] * sets.counts[consequent]
                 if size + 1 < min(most, length - 1):
                     size += 1
                     picks[size], sums[size] = pick + 1, moved
@@ -121,13 +122,16 @@ def _split(sets: Itemsets, index: _Index, span: Array, confidence: float, most: 
     return filled
 
 
-def derive(sets: Itemsets, parents: Array, confidence: float, max_consequent: int | None, budget: int) -> Array:
-    """The rules, as rows of the numbers of (the whole set, the antecedent, the consequent)."""
+def derive(sets: Itemsets, parents: Array, bars: tuple[float, float], max_consequent: int | None, budget: int) -> Array:
+    """The rules, as rows of the numbers of (the whole set, the antecedent, the consequent).
+
+    ``bars`` are the least confidence, and the least lift over the number of baskets.
+    """
     parts, sizes = [np.empty((0, 3), np.int32)], [0]
     if not len(parents):
         return parts[0]
     index, most = _index(sets, parents), min(max_consequent or _LONGEST, _LONGEST)
-    bar = confidence * (1 - 1e-12)  # 4 in 5 meets 0.8, though 0.8 × 5 may round up
+    bar = bars[0] * (1 - 1e-12), bars[1] * (1 - 1e-12)  # 4 in 5 meets 0.8, though 0.8 × 5 may round up
 
     def split_chunk(start: int, stop: int) -> list[Array]:
         span, size, found = np.array([start, stop]), _BUFFER, []

@@ -33,6 +33,12 @@ def best_of_product(queries: Csr, graph: Csr, filters: Filters, n: int) -> Ranki
     return top_n(Stretches(score, len(room)), filters, n)  # type: ignore[arg-type]
 
 
+def as_lists(rows: Csr) -> Array:
+    lists = np.full((rows.n_rows, rows.degrees.max(initial=0)), -1, np.int32)
+    lists[np.arange(lists.shape[1]) < rows.degrees[:, None]] = rows.indices
+    return lists
+
+
 @kernel
 def _unite(lists: Array, n_known: int, marks: Array, out: Array) -> int:
     longest = 0

@@ -1,7 +1,7 @@
 """The forms that scores may take, what filters them, and the lists that come of them."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ..sparse.csr import Csr, empty_csr, offsets
 from ..sparse.products import PANEL
 
 BARRED = np.float32(-np.inf)
+NUDGE = np.float32(1e-36)  # rounding takes any count of these off a real score
 
 
 class Factors(NamedTuple):
@@ -19,6 +20,11 @@ class Factors(NamedTuple):
     row_bias: Array
     panels: Array
     column_bias: Array
+
+    def penalised(self, filters: "Filters") -> "Factors":
+        bias = filters.penalty.copy()
+        bias[: len(self.column_bias)] += self.column_bias
+        return Factors(self.rows, self.row_bias, self.panels, bias)
 
 
 class Panels(NamedTuple):
@@ -49,14 +55,31 @@ class Stretches(NamedTuple):
     score: Callable[[int, int], "Scores"]
     size: int
 
+    def spans(self, n_rows: int) -> list[tuple[int, int]]:
+        return [(start, min(n_rows, start + self.size)) for start in range(0, n_rows, self.size)]
+
 
 class Shortlist(NamedTuple):
-    """Scores for the columns that ``propose(filters, n)`` deems worth it: at least ``n`` that pass, if there are."""
+    """Scores for the columns that ``propose(rows, filters, n)`` deems worth it: at least ``n`` that pass, if there are.
 
-    propose: Callable[["Filters", int], Csr]
+    ``score(rows, wanted)`` has at least the entries of ``wanted``.
+    """
+
+    rows: Array
+    propose: Callable[[Array, "Filters", int], Csr]
+    score: Callable[[Array, Csr], Csr]
 
 
 Scores = Array | Factors | Votes | Signed | Stretches | Shortlist
+
+
+def take_rows(scores: Any, rows: Array) -> Any:
+    """Some rows of any form of scores but stretches."""
+    if isinstance(scores, Factors):
+        return scores._replace(rows=scores.rows[rows], row_bias=scores.row_bias[rows])
+    if isinstance(scores, Votes | Signed | Panels | Shortlist):
+        return type(scores)(take_rows(scores[0], rows), *scores[1:])  # type: ignore[arg-type]
+    return scores.take_rows(rows) if isinstance(scores, Csr) else scores[rows]
 
 
 def only_positive(scores: Array | Csr) -> Votes:
@@ -77,6 +100,10 @@ class Ranking(NamedTuple):
 
     columns: Array
     scores: Array
+
+    @classmethod
+    def empty(cls, n_rows: int, n: int) -> "Ranking":
+        return cls(np.full((n_rows, n), -1, np.int32), np.zeros((n_rows, n), np.float32))
 
 
 def joined(parts: list[Ranking]) -> Ranking:

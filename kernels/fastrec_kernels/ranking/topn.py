@@ -16,12 +16,25 @@ from ..runtime.simd import (
 from ..runtime.threads import spread
 from ..sparse.csr import Csr, entries, part_bounds
 from ..sparse.products import PANEL, load4, multiply_panel, row_times_panel, store4
-from .scores import BARRED, Factors, Filters, Panels, Ranking, Scores, Shortlist, Signed, Stretches, Votes, joined
+from .scores import (
+    BARRED,
+    NUDGE,
+    Factors,
+    Filters,
+    Panels,
+    Ranking,
+    Scores,
+    Shortlist,
+    Signed,
+    Stretches,
+    Votes,
+    joined,
+)
 from .selection import gather_best, in_order, keep_best, key_of, push, ranking_of, room_for_maxima
 
 _TILE = 4096
 _BATCH = 16
-_NUDGE, _NEGLIGIBLE = np.float32(1e-36), 1e-26  # rounding takes any count of nudges off a real score
+_NEGLIGIBLE = 1e-26  # more than any count of nudges
 
 
 class _Pool(NamedTuple):
@@ -146,7 +159,7 @@ def _pool(n_rows: int, n: int, n_columns: int) -> _Pool:
 
 def _top_signed(signed: Signed, filters: Filters, n: int) -> Ranking:
     penalty = filters.penalty.copy()
-    penalty[: len(signed.popularity)] += _NUDGE * signed.popularity
+    penalty[: len(signed.popularity)] += NUDGE * signed.popularity
     dense = signed.scores.to_dense() if isinstance(signed.scores, Csr) else signed.scores
     ranking = top_n(dense, filters._replace(penalty=penalty), n)
     ranking.scores[np.abs(ranking.scores) < _NEGLIGIBLE] = 0
@@ -189,16 +202,15 @@ def _top_of_panels(scores: Panels, floor: float, filters: Filters, n: int) -> Ra
     return ranking_of(keys, counts, n)
 
 
-def _top_of_block(scores: Array | Csr | Factors, floor: float, filters: Filters, n: int) -> Ranking:
+def top_of_block(scores: Array | Csr | Factors, floor: float, filters: Filters, n: int) -> Ranking:
     n_rows, n_columns = len(filters.rows), len(filters.penalty)
     keys, row_bias, none = np.empty((n_rows, n), np.int64), np.zeros(n_rows, np.float32), np.empty((0, 0), np.float32)
     if isinstance(scores, Csr):
         room = np.empty(max(n, scores.degrees.max()) + 1, np.int64)
         _select_sparse(scores, floor, filters, np.zeros(n_columns, np.bool_), room, keys)
     elif isinstance(scores, Factors):
-        row_bias, bias = scores.row_bias, filters.penalty.copy()
-        bias[: len(scores.column_bias)] += scores.column_bias
-        _select(scores._replace(column_bias=bias), none, floor, filters, _pool(min(_BATCH, n_rows), n, n_columns), keys)
+        row_bias = scores.row_bias
+        _select(scores.penalised(filters), none, floor, filters, _pool(min(_BATCH, n_rows), n, n_columns), keys)
     else:
         _select(
             Factors(none, row_bias, none[None], filters.penalty), scores, floor, filters, _pool(1, n, n_columns), keys
@@ -209,19 +221,19 @@ def _top_of_block(scores: Array | Csr | Factors, floor: float, filters: Filters,
 def top_n(scores: Scores | Panels, filters: Filters, n: int) -> Ranking:
     """The ``n`` best columns for each row of ``filters``. Ties go to the lower column; NaN is never listed."""
     if isinstance(scores, Stretches):
-        spans = [(at, min(len(filters.rows), at + scores.size)) for at in range(0, len(filters.rows), scores.size)]
+        spans = scores.spans(len(filters.rows))
         return joined(
             [top_n(scores.score(*span), filters._replace(rows=filters.rows[slice(*span)]), n) for span in spans]
         )
     if isinstance(scores, Shortlist):
-        return _top_of_block(scores.propose(filters, n), -np.inf, filters, n)
+        return top_of_block(scores.propose(scores.rows, filters, n), -np.inf, filters, n)
     if isinstance(scores, Signed):
         return _top_signed(scores, filters, n)
     values, floor = (scores.scores, 0.0) if isinstance(scores, Votes) else (scores, -np.inf)
     if isinstance(values, Panels):
         ranking = _top_of_panels(values, floor, filters, n)
     else:
-        ranking = _top_of_block(values, floor, filters, n)
+        ranking = top_of_block(values, floor, filters, n)
     if isinstance(scores, Votes) and len(scores.reserve):
         _top_up(scores.reserve, scores.reserve_scores, filters, np.zeros(len(filters.penalty), np.bool_), ranking)
     return ranking

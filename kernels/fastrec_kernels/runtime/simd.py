@@ -244,6 +244,17 @@ def where_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def where_bits(_: Any, bits: Any, then: Any, otherwise: Any) -> Any:
+    """Choose each lane by one of a word's lowest 16 bits."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = builder.bitcast(builder.trunc(args[0], ir.IntType(LANES)), ir.VectorType(ir.IntType(1), LANES))
+        return builder.select(flags, *args[1:])
+
+    return vector(types.int64, vector, vector), emit
+
+
+@intrinsic
 def root(_: Any, value: Any) -> Any:
     return vector(vector), lambda _c, builder, _s, args: call(builder, "llvm.sqrt.v16f32", _VECTOR, *args)
 

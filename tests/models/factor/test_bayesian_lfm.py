@@ -63,12 +63,12 @@ def test_updates_keep_times_and_attributes(planted_moods, tmp_path):
     model.save(tmp_path / "model")
     model, pairs = fr.load(tmp_path / "model"), test.to_frame()
     before = model.predict(pairs["user"], pairs["item"], pairs["time"])
-    own = pairs[pairs["user"] == 7]
+    own = pairs[pairs["user"] == 9]
     twin = own.assign(user=-1, item=own["item"].replace(own["item"].iloc[0], -1))
     model.partial_fit(fr.Ratings(twin, user_attributes=pd.DataFrame({"user": [-1], "side": ["west"]})))
     assert model.drift_ > 0
     np.testing.assert_allclose(model.predict(pairs["user"], pairs["item"], pairs["time"]), before, atol=1e-5)
-    assert np.corrcoef(model.predict(-1, range(150)), model.predict(7, range(150)))[0, 1] > 0.8
+    assert np.corrcoef(model.predict(-1, range(150)), model.predict(9, range(150)))[0, 1] > 0.8
     model.partial_fit(pairs[::2])
     assert model.drift_ == 0 and fr.evaluate(model, fr.Ratings(pairs[1::2]))["rmse"] < 0.35
     assert np.mean(model.predict(301, range(150)) - model.predict(300, range(150))) > 1.2

@@ -22,7 +22,7 @@ def quality(model, test):
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_updates_end_where_a_refit_would(model, parts):
     frame, test = parts
-    updated = model.clone().fit(frame[:2].assign(rating=1.0))
+    updated = model.clone().fit(frame[:2].assign(rating=2.0 if isinstance(model, fr.BayesianLFM) else 1.0))
     cuts = [0, 50, 5000, *range(len(frame) - 2000, len(frame) + 1, 40)]
     for start, stop in itertools.pairwise(cuts):
         updated.partial_fit(frame[start:stop])
