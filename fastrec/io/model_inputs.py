@@ -89,6 +89,6 @@ def _read_column(source: Source, ids: Ids, called: Column) -> Any:
     has_header = is_named or not (ids.are_strings or is_figure(first[0]))
     if not rows[has_header:]:
         raise ValueError("The table is empty: it has a header but no rows")
+    source.options = dataclasses.replace(source.options, ids="string" if ids.are_strings else "auto")
     column = read_columns(source, Dialect(",", first if has_header else None, rows[has_header:]), {0: ids.noun})[0]
-    options = dataclasses.replace(source.options, ids="string" if ids.are_strings else "auto")
-    return as_ids(column, options).to_numpy()
+    return as_ids(column, source.options).to_numpy()

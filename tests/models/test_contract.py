@@ -71,9 +71,9 @@ def test_top_and_score_agree_with_the_lists(case):
 
 def test_candidates_for_each_user_keep_the_order_of_the_lists(case):
     model, train, _, target = case
-    lists = model.recommend([-5, *train.users[:90]], n=10**9)
+    lists = model.recommend(users := [-5, *train.users[:90]], n=10**9)
     chosen = lists[np.random.default_rng(0).random(len(lists)) < 0.2]
-    found = model.recommend(items=chosen.sample(frac=1, random_state=0), n=15).sort_values(["user", "rank"])
+    found = model.recommend(users, 15, items=chosen.sample(frac=1, random_state=0))
     assert found[target].tolist() == chosen.groupby("user").head(15)[target].tolist()
 
 

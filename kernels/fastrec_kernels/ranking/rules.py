@@ -10,7 +10,7 @@ from ..sparse.products import dot
 from .caps import Caps, caps_of, count, fits, top_of_factors
 from .pairs import top_among
 from .scores import Factors, Filters, Ranking, Scores, Shortlist, Stretches, joined, take_rows
-from .topn import top_n
+from .topn import top_n, top_of_block
 
 _LEAST_POOL, _POOL_PER_PLACE = 30, 3
 _DEEPENING = 6
@@ -94,10 +94,15 @@ def _best(scores: Scores, rules: Rules, n: int) -> Ranking:
 
 def _arranged(scores: Scores, rules: Rules, n: int, pool: int, depth: int) -> Ranking:
     """Choose from lists of this depth, and go deeper for the rows that the caps leave short."""
-    caps, deep = rules.caps or caps_of(empty_csr(0, 0), np.empty(0), n), _best(scores, rules, depth)
+    caps = rules.caps or caps_of(empty_csr(0, 0), np.empty(0), n)
+    if rules.caps and isinstance(scores, Shortlist) and not rules.candidates:  # choose from all that was scored
+        proposed = scores.propose(scores.rows, rules.filters, depth)
+        deep = top_of_block(proposed, -np.inf, rules.filters, max(depth, int(proposed.degrees.max())))
+    else:
+        deep = _best(scores, rules, depth)
     room = np.zeros(len(caps.limits), np.int32), np.empty(min(depth, pool * bool(rules.variety)), np.float32)
     _arrange(deep, caps, rules.variety or _NO_VARIETY, *room, out := Ranking.empty(len(deep.columns), n))
-    short = np.flatnonzero((out.columns[:, min(n, caps.most) - 1] < 0) & (deep.columns[:, -1] >= 0))
+    short = np.flatnonzero((out.columns[:, min(n, caps.most) - 1] < 0) & (deep.columns[:, depth - 1] >= 0))
     deeper = min(_DEEPENING * depth, len(rules.filters.penalty))
     step = max(1, _CELLS_AT_ONCE // deeper)
     for start in range(0, len(short) * (deeper > depth), step):
@@ -116,6 +121,7 @@ def top_by_rules(scores: Scores, rules: Rules, n: int) -> Ranking:
     if rules.caps and isinstance(scores, Factors) and not (rules.variety or rules.candidates):
         return top_of_factors(scores, rules.filters, rules.caps, n)
     pool = max(_LEAST_POOL, _POOL_PER_PLACE * n)
-    # A shortlist proposes more for a longer list, which costs far more than choosing does.
-    depth = pool * (2 if rules.caps and not isinstance(scores, Shortlist) else 1)
+    depth = pool
+    if rules.caps and not isinstance(scores, Shortlist):  # columns with several values use up the room sooner
+        depth *= 5 if len(rules.caps.values.indices) > rules.caps.values.n_rows else 2
     return _arranged(scores, rules, n, pool, min(depth, len(rules.filters.penalty)))
