@@ -16,6 +16,7 @@ from .core.storage import load as load
 from .core.tag_model import TagModel as TagModel
 from .evaluation.compare import compare as compare
 from .evaluation.metrics import evaluate as evaluate
+from .evaluation.reports import write_report as write_report
 from .evaluation.scale import scale as scale
 from .evaluation.significance import significance as significance
 from .evaluation.tune import tune as tune

@@ -51,6 +51,6 @@ def command(
     means = results.drop(columns="fold").groupby("model", sort=False, as_index=False).mean()
     emit(results if output else means, output)
     if plot:
-        from fastrec import plots
+        from fastrec.evaluation.reports import plot_comparison
 
-        plots.comparison(results, plot)
+        plot_comparison(results, plot)

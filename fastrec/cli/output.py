@@ -40,13 +40,22 @@ def refuse_overwriting_input(context: click.Context, path: Path) -> None:
         raise click.UsageError(f"{path} is also an input; writing to it would destroy it")
 
 
+def _is_page(output: Path) -> bool:
+    return output.suffix.lower() in (".html", ".md")
+
+
 def check_outputs(output: Path | None, plot: Path | None = None) -> None:
     """Fail before the work, not after it."""
     if output:
-        from fastrec.io.writers import check_destination
-
         refuse_overwriting_input(click.get_current_context(), output)
-        check_destination(output)
+        if _is_page(output):
+            from fastrec.evaluation.pages import check_destination as check_page
+
+            check_page(output)
+        else:
+            from fastrec.io.writers import check_destination
+
+            check_destination(output)
     if plot:
         from fastrec import plots
 
@@ -54,13 +63,19 @@ def check_outputs(output: Path | None, plot: Path | None = None) -> None:
 
 
 output_option = click.option(
-    "-o", "--output", type=click.Path(path_type=Path), help="Write a .csv, .parquet or .json file instead."
+    "-o", "--output", type=click.Path(path_type=Path), help="Write .csv, .parquet, .json, or a report as .html or .md."
 )
 plot_option = click.option("--plot", type=click.Path(path_type=Path), help="Also draw a .png, .svg or .pdf file.")
 
 
 def emit(frame: Any, output: Path | None) -> None:
-    if output:
+    if output and _is_page(output):
+        from fastrec.evaluation.reports import write_report
+
+        if data := click.get_current_context().params.get("data"):
+            frame.attrs["setting"] = {"source": Path(data).name, **frame.attrs.get("setting", {})}
+        write_report(frame, output)
+    elif output:
         from fastrec.io.writers import write_table
 
         write_table(frame, output)

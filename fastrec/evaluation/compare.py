@@ -114,9 +114,24 @@ def compare(
     data = None if data is None else reader.as_data(data)
     pairs = make_splits(data, splits, random_state, reader.as_data)
     tasks = [(fold, name) for fold in range(len(pairs)) for name in named]
-    frames = run_jobs(_fit_and_evaluate, (pairs, named, options), tasks, n_jobs, "Comparing")
+    frames = run_jobs(
+        _fit_and_evaluate, (pairs, named, {"std_errors": len(pairs) == 1} | options), tasks, n_jobs, "Comparing"
+    )
     table = pd.concat([frame for first in range(len(named)) for frame in frames[first :: len(named)]])
     columns = dict.fromkeys([*max(frames, key=lambda frame: frame.shape[1]).columns, *table.columns])
     table = table[list(columns)].reset_index(drop=True)
+    if errors := [name for name in table if name.endswith("_std_error") and "std_errors" not in options]:
+        found = table.set_index("model")[errors].rename(columns=lambda name: name.removesuffix("_std_error"))
+        table = table.drop(columns=errors)
+        table.attrs["std_errors"] = {model: row.dropna().to_dict() for model, row in found.iterrows()}
     table.attrs["split"] = describe_splits(data, splits)
+    table.attrs["models"] = {name: repr(model) for name, model in named.items()}
+    setting: dict[str, str] = {
+        "data": repr(pairs[0][0] if data is None else data),
+        "split": table.attrs["split"],
+        "list length": str(options.get("n", 10)),
+        **{name: str(options[name]) for name in ("relevant", "exclude_seen", "per_post") if name in options},
+        "seed": str(random_state),
+    }
+    table.attrs["setting"] = setting
     return table

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,20 +32,34 @@ def check_metrics(metrics: str | Sequence[str]) -> list[str]:
     return names
 
 
-def _mean_by(users: Array, values: Array, n_users: int) -> Array:
-    counts = np.bincount(users, minlength=n_users)
-    return np.bincount(users, values, n_users) / np.where(counts, counts, np.nan)
+class _Sample(NamedTuple):
+    """A metric is the mean of ``values``, or its root. Each value belongs to one of ``users``."""
+
+    values: Array
+    users: Array
+    is_root: bool = False
+
+    def mean(self) -> float:
+        return float(self.values.mean() ** (0.5 if self.is_root else 1))
+
+    def by_user(self, n_users: int) -> Array:
+        counts = np.bincount(self.users, minlength=n_users)
+        means = np.bincount(self.users, self.values, n_users) / np.where(counts, counts, np.nan)
+        return np.sqrt(means) if self.is_root else means
+
+    def std_error(self) -> float:
+        """Users count as independent, and a user's values do not."""
+        error = np.linalg.norm(np.bincount(self.users, self.values - self.values.mean())) / len(self.values)
+        return float(error / (2 * self.mean() or 1) if self.is_root else error)
 
 
-def _rating_errors(state: Any, test: Ratings, per_user: bool) -> dict[str, Any]:
+def _rating_errors(state: Any, test: Ratings) -> dict[str, Any]:
     matrix = test.matrix
     errors = (
         predict_pairs(state, *positions_of_pairs(test, state.user_ids_, state.item_ids_), test.times) - matrix.values
     )
-    if not per_user:
-        return {"rmse": np.sqrt(np.square(errors).mean()), "mae": np.abs(errors).mean()}
-    squares, sizes = (_mean_by(matrix.row_of_entries, values, test.n_users) for values in (errors**2, np.abs(errors)))
-    return {"rmse": np.sqrt(squares), "mae": sizes}
+    users = matrix.row_of_entries
+    return {"rmse": _Sample(np.square(errors), users, is_root=True), "mae": _Sample(np.abs(errors), users)}
 
 
 def _novelty(lists: Lists, columns: Array) -> Array:
@@ -61,8 +75,7 @@ def _coverage(lists: Lists, columns: Array) -> float:
     return is_listed[:-1][is_known].mean()
 
 
-def _ranking_metrics(lists: Lists, n: int, names: list[str], n_users: int | None) -> dict[str, Any]:
-    """Means over all lists or, given the number of test users, over each user's."""
+def _ranking_metrics(lists: Lists, n: int, names: list[str]) -> dict[str, Any]:
     counts, columns = lists.relevant.degrees[lists.rows], np.ascontiguousarray(lists.columns[:, :n])
     possible = np.minimum(counts, min(n, counts.max()))
     discounts = 1 / np.log2(np.arange(max(possible.max(), columns.shape[1])) + 2)
@@ -76,9 +89,10 @@ def _ranking_metrics(lists: Lists, n: int, names: list[str], n_users: int | None
         "mrr": lambda: reciprocal_ranks,
         "novelty": lambda: _novelty(lists, columns),
     }
-    if n_users:
-        return {name: _mean_by(lists.users, formulas[name](), n_users) for name in names if name != "coverage"}
-    return {name: _coverage(lists, columns) if name == "coverage" else formulas[name]().mean() for name in names}
+    return {
+        name: _coverage(lists, columns) if name == "coverage" else _Sample(formulas[name](), lists.users)
+        for name in names
+    }
 
 
 def _lengths(n: Any) -> dict[str, int]:
@@ -118,6 +132,7 @@ def evaluate(
     exclude_seen: bool = True,
     per_post: bool = False,
     per_user: bool = False,
+    std_errors: bool = False,
     train: Any = None,
 ) -> Any:
     """``rmse`` and ``mae`` where the model rates, and ``precision``, ``recall``, ``ndcg``, ``map`` and ``coverage``.
@@ -126,6 +141,7 @@ def evaluate(
     metrics average over the users with a relevant item: a test rating of at least ``relevant``, or by default
     any but a dislike. What a user has in training is neither listed nor relevant, unless ``exclude_seen=False``.
     Several lengths ``n`` give names such as ``ndcg@5``. ``per_user`` gives a frame with a row for each test user.
+    ``std_errors`` adds keys such as ``ndcg_std_error``.
 
     ``model`` may be any tool's lists, as a frame ``user, item[, rank or score]``. Pass their training data as
     ``train`` to judge them exactly as a model is judged. For a tag model, ``per_post`` scores a list for each
@@ -146,7 +162,7 @@ def evaluate(
         read = state.as_data if state else lambda data: data if isinstance(data, Tags | Ratings) else Ratings(data)
         test, train, longest = read(test), None if train is None else read(train), max(lengths.values())
         names = _names(metrics, state, test, is_model or train is not None, per_user)
-        found = _rating_errors(state, test, per_user) if set(names) & set(ERRORS) else {}
+        found = _rating_errors(state, test) if set(names) & set(ERRORS) else {}
         if ranking_names := [name for name in names if name in RANKING]:
             if per_post:
                 lists = for_posts(state, test, longest)
@@ -155,9 +171,11 @@ def evaluate(
             else:
                 lists = from_frame(model, test, train, longest, relevant, exclude_seen)
             for suffix, length in lengths.items():
-                at_length = _ranking_metrics(lists, length, ranking_names, test.n_users if per_user else None)
+                at_length = _ranking_metrics(lists, length, ranking_names)
                 found |= {name + suffix: values for name, values in at_length.items()}
     keys = [key for name in names for key in found if key.partition("@")[0] == name]
+    samples = {key: found[key] for key in keys if isinstance(found[key], _Sample)}
     if per_user:
-        return pd.DataFrame({"user": test.users, **{key: found[key] for key in keys}})
-    return {key: float(found[key]) for key in keys}
+        return pd.DataFrame({"user": test.users, **{key: each.by_user(test.n_users) for key, each in samples.items()}})
+    errors = {f"{key}_std_error": each.std_error() for key, each in samples.items() if std_errors}
+    return {key: samples[key].mean() if key in samples else float(found[key]) for key in keys} | errors

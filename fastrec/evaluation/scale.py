@@ -23,6 +23,7 @@ from fastrec._checks import Count, Positive, Share, check, checked
 from fastrec._files import PathLike, replacing, require_writable
 from fastrec._runtime import free_memory, progress
 from fastrec.evaluation.compare import named_models
+from fastrec.evaluation.intervals import Interval, of_mean, of_slope
 from fastrec.split import random
 from fastrec_kernels.runtime.threads import available
 
@@ -150,16 +151,19 @@ def scale(
     for fraction in fractions:
         check("fraction", fraction, Share)
     sources = {f"{f:.4g} of users": partial(data.sample, users=None if f == 1 else f) for f in sorted(fractions)}
-    return sweep(models, sources, **options)
+    results = sweep(models, sources, **options)
+    split = "random users, of whose ratings a random 1% is predicted"
+    results.attrs["setting"] = {"data": repr(data), "split": split, "list length": "10", "seed": "0"}
+    return results
 
 
-def exponents(results: pd.DataFrame, against: str = "ratings") -> pd.DataFrame:
+def growth(results: pd.DataFrame, against: str = "ratings") -> pd.DataFrame:
     """For each model and thread count, the slope of each measure against a size, on log-log axes."""
 
-    def slope(points: pd.DataFrame, measure: str) -> float:
+    def slope(points: pd.DataFrame, measure: str) -> Interval:
         points = points[(points[measure] > 0) & ((points["status"] == "ok") | (measure != "peak_gb"))]
         sizes, values = np.log(points[[against, measure]].to_numpy(float)).T
-        return np.polyfit(sizes, values, 1)[0] if len(set(sizes)) > 1 else np.nan
+        return of_slope(sizes, values) if len(set(sizes)) > 1 else of_mean([])
 
     rows = [
         {
@@ -170,3 +174,9 @@ def exponents(results: pd.DataFrame, against: str = "ratings") -> pd.DataFrame:
         for (model, count), points in results.groupby(["model", "threads"], sort=False)
     ]
     return pd.DataFrame(rows).rename(columns={"peak": "memory"})
+
+
+def exponents(results: pd.DataFrame, against: str = "ratings") -> pd.DataFrame:
+    """``growth`` without its intervals."""
+    slopes = growth(results, against)
+    return slopes.assign(**{name: slopes[name].str[0] for name in slopes.columns[2:]})

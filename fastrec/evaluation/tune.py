@@ -9,6 +9,7 @@ import pandas as pd
 from fastrec._checks import Count, check, checked
 from fastrec.core.recommender import Recommender
 from fastrec.evaluation.compare import compare
+from fastrec.evaluation.intervals import describe_intervals, intervals_by_model
 from fastrec.evaluation.metrics import ERRORS, check_metrics
 
 _MAX_CANDIDATES = 10_000
@@ -61,7 +62,14 @@ def tune(
     results[metric], results["std"] = folds[metric].mean(), folds[metric].std()
     results["fit_seconds"] = folds["fit_seconds"].mean()
     results = results.sort_values(metric, ascending=metric in ERRORS, kind="stable")
-    results.attrs = compared.attrs
+    intervals = intervals_by_model(compared, metric)
+    results.attrs = {
+        "split": compared.attrs["split"],
+        "setting": {"model": repr(model), **compared.attrs["setting"]},
+        "method": describe_intervals(compared),
+        "candidates": [", ".join(f"{k}={v!r}" for k, v in candidates[number].items()) for number in results.index],
+        "intervals": [list(intervals[number]) for number in results.index],
+    }
     best = models[results.index[0]]
     best_model = best if data is None else best.fit(data)
     return Tuning(

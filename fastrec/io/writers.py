@@ -30,7 +30,8 @@ def check_destination(path: PathLike) -> str:
     """The format that a file name asks for. Call it before long work, so that the work is not lost."""
     require_writable(path)
     if (ending := Path(path).suffix.lower()) not in _WRITERS:
-        raise ValueError(f"Cannot tell the format of {path}; end its name in {', '.join(_WRITERS)}")
+        pages = "; write_report writes pages" * (ending in (".html", ".md"))
+        raise ValueError(f"Cannot tell the format of {path}; end its name in {', '.join(_WRITERS)}{pages}")
     return ending
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime import blas
 from ..runtime.jit import Array
 from ..runtime.simd import aligned_empty
 from ..runtime.threads import blas_limit, spread
@@ -74,31 +75,37 @@ def whitening(products: Array) -> Array:
 
 def _subtract_products(matrix: Array, factors: Array, tiles: list[tuple[slice, slice]], tile: int, _: int) -> None:
     rows, columns = tiles[tile]
-    matrix[rows, columns] -= factors[rows] @ factors[columns].T
+    if rows == columns:
+        blas.subtract_square(matrix[rows, rows], factors[rows])
+    else:
+        blas.subtract_product(matrix[rows, columns], factors[rows], factors[columns])
 
 
 def _sweep(matrix: Array, start: int, stop: int, advance: Callable[[float], object]) -> None:
     """Eliminate a block of pivots from every other row and column of the upper triangle."""
     size, pivots, height = len(matrix), slice(start, stop), stop - start
     root = _inverse_root(matrix[pivots, pivots].astype(float))
-    factors, narrow = np.zeros((size, height), np.float32), root.astype(np.float32)
+    factors, narrow = np.zeros((size, height), np.float32), root.astype(np.float32, "C")
 
     def take_out(first: int, last: int) -> None:
         above, below = slice(first, min(last, start)), slice(max(first, stop), last)
         for rows, cells in ((above, matrix[above, pivots]), (below, matrix[pivots, below].T)):
-            np.matmul(cells, narrow, out=factors[rows])
-            cells[...] = factors[rows] @ narrow.T
+            if len(cells):
+                factors[rows] = cells
+                blas.times_triangle(factors[rows], narrow, transposed=False)
+                blas.times_triangle(solved := factors[rows].copy(), narrow, transposed=True)
+                cells[...] = solved
 
     spread(take_out, size, 512)
     matrix[pivots, pivots] = -root @ root.T
-    step = max(height, 128)
+    step = int(np.clip(size // 8, 128, 1024))
     bands = [(at, min(end, at + step)) for begin, end in ((0, start), (stop, size)) for at in range(begin, end, step)]
     tiles = [
         (slice(top, bottom), slice(left, min(end, left + _TILE_WIDTH)))
         for top, bottom in bands
-        for begin, end in ((top, start), (max(top, stop), size))
+        for begin, end in ((bottom, start), (max(bottom, stop), size))
         for left in range(begin, end, _TILE_WIDTH)
-    ]
+    ] + [(slice(*band), slice(*band)) for band in bands]
     spread(functools.partial(_subtract_products, matrix, factors, tiles), len(tiles))
     advance(height)
 
@@ -111,7 +118,8 @@ def negate_and_invert(matrix: Array, advance: Callable[[float], object] = lambda
     Raises ``np.linalg.LinAlgError`` if the matrix is not positive definite.
     """
     size = len(matrix)
-    height = 128 if size < 1500 else 256 if size < 8000 else 512
+    height = 128 if size < 3000 else 256
+    blas.load_blas()
     for start in range(0, size, height):
         with serial_blas(size * size * height):
             _sweep(matrix, start, min(size, start + height), advance)

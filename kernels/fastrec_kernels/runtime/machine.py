@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import platform
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -75,3 +76,11 @@ def free_memory() -> int:
     if hasattr(psutil, "RLIMIT_AS") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         limits.append(cap - process.memory_info().vms)
     return max(0, int(min(limits)))
+
+
+def describe_machine() -> str:
+    host, memory = imported("llvmlite.binding"), imported("psutil").virtual_memory().total / 1e9
+    vectors = next((name for name in ("avx512f", "avx2", "neon") if host.get_host_cpu_features().get(name)), "no")
+    cores = f"{usable_cores()} of {os.cpu_count()} cores"
+    cpu = f"{platform.machine()} ({host.get_host_cpu_name()}, {vectors} vectors)"
+    return f"{platform.system()} on {cpu}, {cores}, {memory:.0f} GB"
