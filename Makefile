@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 OUT ?= results
+SEED ?= $(shell date +%Y%m%d)
 BIN := $(VENV)/bin
-KERNELS := bench -q --benchmark-quiet --data ml-1m -k "cornac-32 or top_n or als_fit or euclid or nearest or kmeans"
+KERNELS := bench -q --benchmark-quiet --benchmark-storage results/none --data ml-1m -k "lfm_fit or top_n or als_fit or euclid or nearest or kmeans"
 AVX2 := NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi,+bmi2,+popcnt
 
 .PHONY: demo test lint bench bench-full
@@ -21,13 +22,14 @@ lint: $(VENV)/has-dev
 bench: $(VENV)/has-bench
 	$(BIN)/pytest bench -q --benchmark-quiet $(ARGS)
 
-bench-full: $(VENV)/has-bench
-	$(BIN)/pytest bench -q --benchmark-quiet --full --page $(OUT)/benchmarks.md\#main
-	$(BIN)/pytest bench -q --benchmark-quiet --data odd --full --page $(OUT)/benchmarks.md\#odd
-	taskset -c 0 $(BIN)/pytest $(KERNELS) --page $(OUT)/benchmarks.md\#one-thread
-	$(AVX2) $(BIN)/pytest $(KERNELS) --page $(OUT)/benchmarks.md\#avx2
+bench-full: $(VENV)/has-bench-full
+	mkdir -p $(OUT) results
+	$(BIN)/pytest bench -q --benchmark-quiet --benchmark-autosave --full --seed $(SEED) \
+		--page $(OUT)/benchmarks.md --report results/benchmarks.html
+	taskset -c 0 $(BIN)/pytest $(KERNELS) --report results/one-core.html
+	$(AVX2) $(BIN)/pytest $(KERNELS) --report results/avx2.html
 	$(BIN)/python -m bench.ceilings --out $(OUT)
-	$(BIN)/python -m bench.experiments --out $(OUT)
+	$(BIN)/python -m bench.experiments --seed $(SEED) --out $(OUT)
 	$(BIN)/python -m bench.scaling --out $(OUT)
 
 $(BIN)/python:

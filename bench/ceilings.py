@@ -11,6 +11,7 @@ import pandas as pd
 
 import fastrec as fr
 from bench import report, workloads
+from fastrec.evaluation.pages import markdown
 from fastrec_kernels.runtime import threads
 from fastrec_kernels.similarity.cooccurrence import Product
 from fastrec_kernels.sparse.csr import count_keys
@@ -79,7 +80,7 @@ def main(out: Path, tiny: bool) -> None:
             # On a shared machine, the best of several turns is the only steady figure.
             reached, possible = np.max([measure(work.ratings) for _ in range(1 if tiny else 5)], axis=0)
             rows.append([name, f"{reached / 1e6:,.0f} million {unit}", ceiling, f"{reached / possible:.0%}"])
-    table = report.markdown(pd.DataFrame(rows, columns=["kernel", "each second", "ceiling", "reached"]))
+    table = markdown(pd.DataFrame(rows, columns=["kernel", "each second", "ceiling", "reached"]))
     report.write_section(
         out / "performance.md", "ceilings", f"One thread, on {work.name}. {report.hardware()}.\n\n{table}"
     )

@@ -1,12 +1,15 @@
 """Our data in the peers' forms, and their answers in ours. None of this is timed."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 
 from bench.race import peer
 from bench.workloads import Workload
+from fastrec_kernels.runtime.threads import available
 
 
 def known_test(work: Workload) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -33,8 +36,8 @@ def model_rmse(work: Workload, model: Any) -> float:
 
 
 def ndcg(work: Workload, lists: np.ndarray) -> float:
-    """Of lists of item positions, a row for each training user, padded with -1."""
-    truth = known_test_matrix(work)
+    """Of lists of item positions, a row for each of the first training users, padded with -1."""
+    truth = known_test_matrix(work)[: len(lists)]
     counts, rows = truth.getnnz(axis=1), np.arange(len(lists)).repeat(lists.shape[1])
     hits = np.asarray(truth[rows, lists.ravel().clip(0)]).reshape(lists.shape) * (lists >= 0)
     discounts = 1 / np.log2(np.arange(lists.shape[1]) + 2)
@@ -42,11 +45,40 @@ def ndcg(work: Workload, lists: np.ndarray) -> float:
 
 
 def frame_ndcg(work: Workload, frame: Any) -> float:
-    lists = np.full((work.train.n_users, frame["rank"].max()), -1)
+    lists = np.full((work.train.user_ids.positions(frame["user"]).max() + 1, frame["rank"].max()), -1)
     lists[work.train.user_ids.positions(frame["user"]), frame["rank"] - 1] = work.train.item_ids.positions(
         frame["item"]
     )
     return ndcg(work, lists)
+
+
+def some_users(work: Workload, n: int = 10) -> int:
+    """All users, unless the peers would score more than 1.5 billion pairs, or list more than 7 million."""
+    return min(work.train.n_users, 1_500_000_000 // work.train.n_items, 7_000_000 // n)
+
+
+def top_columns(scores: np.ndarray, n: int) -> np.ndarray:
+    best = np.argpartition(scores, -n, axis=1)[:, -n:]
+    return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), axis=1), 1)
+
+
+def best_items(users: np.ndarray, items: np.ndarray, seen: scipy.sparse.csr_matrix, n: int) -> np.ndarray:
+    """NumPy's quickest way to lists: blocks of users on all cores."""
+
+    def block(start: int) -> np.ndarray:
+        scores = users[start : start + 128] @ items.T
+        indptr = seen.indptr[start : start + len(scores) + 1]
+        scores[np.arange(len(scores)).repeat(np.diff(indptr)), seen.indices[indptr[0] : indptr[-1]]] = -np.inf
+        return top_columns(scores, n)
+
+    with ThreadPoolExecutor(available()) as pool:
+        return np.vstack(list(pool.map(block, range(0, len(users), 128))))
+
+
+def lenskit_dataset(ratings: Any) -> Any:
+    matrix = ratings.matrix
+    frame = pd.DataFrame({"user_id": matrix.row_of_entries, "item_id": matrix.indices, "rating": matrix.values})
+    return peer("lenskit", "lenskit.data").from_interactions_df(frame)
 
 
 def binary(ratings: Any) -> scipy.sparse.csr_matrix:
@@ -62,10 +94,10 @@ def cornac_dataset(ratings: Any) -> Any:
     return peer("cornac").data.Dataset(ratings.n_users, ratings.n_items, *ids, triples)
 
 
-def surprise_trainset(ratings: Any) -> Any:
+def surprise_dataset(ratings: Any) -> Any:
     surprise, frame = peer("scikit-surprise", "surprise"), ratings.to_frame()[["user", "item", "rating"]]
     reader = surprise.Reader(rating_scale=(frame["rating"].min(), frame["rating"].max()))
-    return surprise.Dataset.load_from_df(frame, reader).build_full_trainset()
+    return surprise.Dataset.load_from_df(frame, reader)
 
 
 def surprise_predictions(work: Workload, model: Any) -> list[float]:

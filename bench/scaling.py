@@ -11,6 +11,7 @@ import fastrec as fr
 from bench import report, workloads
 from fastrec import plots
 from fastrec.cli.inputs import load_data, make_model
+from fastrec.evaluation.pages import markdown
 from fastrec.evaluation.scale import exponents, sweep
 from fastrec_kernels.runtime.threads import available
 
@@ -44,7 +45,7 @@ def _with_exponents(results: pd.DataFrame) -> str:
     table = _table(results, "data")
     for name, slopes in (("exponents in ratings", by_ratings), ("in co-rating pairs", by_pairs.drop(columns="memory"))):
         table[name] = slopes.map(lambda slope: "-" if pd.isna(slope) else f"{slope:.2f}").agg(" / ".join, axis=1)
-    return report.markdown(table.reset_index())
+    return markdown(table.reset_index())
 
 
 @click.command()
@@ -83,7 +84,7 @@ def main(names: tuple[str, ...], specs: tuple[str, ...], out: Path, tiny: bool, 
     if chosen := {spec: model for spec, model in models.items() if spec in THREADED}:
         counts = [count for count in (1, 2, 4, 8, 16, 32, 64) if count <= available()]
         results = sweep(chosen, {names[:2][-1]: partial(load_data, names[:2][-1], {})}, n_threads=counts, **caps)
-        parts += [f"## Threads, on {names[:2][-1]}", report.markdown(_table(results, "threads").reset_index())]
+        parts += [f"## Threads, on {names[:2][-1]}", markdown(_table(results, "threads").reset_index())]
     report.write_section(out / "scaling.md", "scaling", "\n\n".join(parts))
     click.echo("\n\n".join(parts))
 

@@ -1,4 +1,7 @@
-"""Blend against the fastest method of its accuracy."""
+"""Fitting
+
+Blend races the fastest method of its accuracy.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +12,7 @@ import scipy.sparse
 from threadpoolctl import threadpool_limits
 
 import fastrec as fr
-from bench import workloads
+from bench import peers, workloads
 from bench.race import Entrant, Race, peer
 from fastrec_kernels.runtime.threads import available
 
@@ -29,14 +32,14 @@ def gf_cf(matrix: scipy.sparse.csr_matrix, rank: int) -> np.ndarray:
         scores = tastes[start : start + 256] @ back
         scores += (rows @ walk).toarray()
         scores[rows.nonzero()] = -np.inf
-        top = np.argpartition(scores, -_N)[:, -_N:]
-        return np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, 1)), 1)
+        return peers.top_columns(scores, _N)
 
     with threadpool_limits(1), ThreadPoolExecutor(available()) as pool:
         return np.concatenate(list(pool.map(best, range(0, matrix.shape[0], 256))))
 
 
-def test_blend(race: Race, tiny: bool) -> None:
+def test_blend(race: Race) -> None:
+    tiny = race.is_tiny
     try:
         train, test = fr.split.random(fr.datasets.synthetic((200, 100, 4000))) if tiny else workloads.gowalla_split()
     except OSError as error:

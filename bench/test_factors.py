@@ -1,19 +1,21 @@
-"""Factorisation, top-N and evaluation against their peers."""
+"""Fitting"""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pytest
+import scipy.linalg
+import scipy.sparse
 from threadpoolctl import threadpool_limits
 
 import fastrec as fr
-from bench import peers
-from bench.race import Entrant, Race, peer, slow
+from bench import peers, workloads
+from bench.race import USUAL, Entrant, Race, on, peer, slow
 from bench.workloads import Workload
 from fastrec.models.factor.als import automatic_alphas
 from fastrec_kernels.runtime.threads import available
+
+pytestmark = USUAL
 
 
 def _cornac(work: Workload, k: int) -> Entrant:
@@ -42,182 +44,147 @@ def _libmf(work: Workload, k: int) -> Entrant:
 
 
 def _surprise(work: Workload, k: int) -> Entrant:
-    if len(work.train) > 2_000_000:
-        pytest.skip("Surprise takes minutes at this size")
-    data, svd = peers.surprise_trainset(work.train), peer("scikit-surprise", "surprise").SVD
+    data, svd = peers.surprise_dataset(work.train).build_full_trainset(), peer("scikit-surprise", "surprise").SVD
     return Entrant(lambda: svd(n_factors=k).fit(data), lambda m: peers.rmse(work, peers.surprise_predictions(work, m)))
+
+
+def _lenskit(work: Workload, k: int) -> Entrant:
+    data, (users, items, _) = peers.lenskit_dataset(work.train), peers.known_test(work)
+
+    def fit() -> Any:
+        (model := peer("lenskit", "lenskit.als").BiasedMFScorer(embedding_size=k, regularization=0.05)).train(data)
+        return model
+
+    def quality(m: Any) -> float:
+        products = np.einsum("ij,ij->i", m.user_embeddings[users], m.item_embeddings[items])
+        return peers.rmse(work, m.bias.global_bias + m.bias.user_biases[users] + m.bias.item_biases[items] + products)
+
+    return Entrant(fit, quality)
+
+
+@on("ml-1m", full=["ml-100k", "ml-10m", "fresh"])
+@pytest.mark.parametrize("name", ["cornac", slow("libmf"), slow("Surprise"), slow("LensKit")])
+def test_lfm_fit(race: Race, rated: Workload, name: str) -> None:
+    if name in ("Surprise", "LensKit") and len(rated.train) > 1_000_000:
+        pytest.skip("this peer takes too long at this size")
+    rival = {"cornac": _cornac, "libmf": _libmf, "Surprise": _surprise, "LensKit": _lenskit}[name](rated, 32)
+    ours = Entrant(lambda: fr.LFM().fit(rated.train), lambda m: peers.model_rmse(rated, m))
+    race("LFM, 32 factors", ours, name, rival, "RMSE", {"ml-1m": 4, "synthetic:ml-10m": 3}.get(rated.name, 2))
+
+
+def _relation_blocks(work: Workload, users: np.ndarray, items: np.ndarray) -> list[Any]:
+    """myfm's form of a user and the items that they rated, and of an item and its raters."""
+    seen, normalize = peers.binary(work.train).astype(float), peer("scikit-learn", "sklearn.preprocessing").normalize
+    tables = [
+        scipy.sparse.hstack([scipy.sparse.identity(side.shape[0]), normalize(side)], "csr") for side in (seen, seen.T)
+    ]
+    return [
+        peer("myfm").RelationBlock(rows.tolist(), table) for rows, table in zip((users, items), tables, strict=True)
+    ]
+
+
+@on("ml-1m")
+@pytest.mark.full
+def test_bayesian_lfm(race: Race, rated: Workload) -> None:
+    """Each side gets the fewest sweeps that reach one error."""
+    if not (race.is_tiny or rated.name == "ml-1m"):
+        pytest.skip("the error to reach is ML-1M's")
+    target, matrix, train = (
+        9 if race.is_tiny else 0.8225,
+        rated.train.matrix,
+        fr.Ratings(rated.train.to_frame(), time=False),
+    )
+    blocks, tested = (
+        _relation_blocks(rated, matrix.row_of_entries, matrix.indices),
+        _relation_blocks(rated, *peers.known_test(rated)[:2]),
+    )
+    groups, predictions = [matrix.n_rows, matrix.n_columns, matrix.n_columns, matrix.n_rows], []
+    nothing = scipy.sparse.csr_matrix((tested[0].mapper_size, 0))
+
+    def theirs(n_sweeps: int, callback: Any) -> Any:
+        settings = {
+            "n_iter": n_sweeps,
+            "n_kept_samples": max(1, n_sweeps - 5),
+            "group_shapes": groups,
+            "callback": callback,
+        }
+        return peer("myfm").MyFMRegressor(rank=32).fit(None, matrix.values.astype(float), blocks, **settings)
+
+    def is_there(sweep: int, sample: Any, *_: Any) -> tuple[bool, None]:
+        predictions.append(sample.predict_score(nothing, tested))
+        return sweep > 5 and peers.rmse(rated, np.mean(predictions[5:], axis=0)) <= target, None
+
+    theirs(400, is_there)
+    models = (fr.BayesianLFM(n_epochs=n) for n in range(10, 400, 2))
+    model = next(model for model in models if peers.model_rmse(rated, model.fit(train)) <= target)
+    ours = Entrant(lambda: model.fit(train), lambda m: peers.model_rmse(rated, m))
+    rival = Entrant(
+        lambda: theirs(len(predictions), lambda *_: (False, None)),
+        lambda m: peers.rmse(rated, m.predict(nothing, tested)),
+    )
+    race("BayesianLFM, to an RMSE of 0.8225", ours, "myfm", rival, "RMSE", 30)
 
 
 @pytest.mark.parametrize(
     ("name", "k"),
-    [("cornac", 32), ("libmf", 32), slow("surprise", 32), *(slow("cornac", k) for k in (10, 45, 100, 256))],
+    [
+        ("irspack", 64),
+        *(
+            slow(*case)
+            for case in [("irspack", 256), ("rusket", 64), ("rusket", 256), ("implicit", 64), ("LensKit", 64)]
+        ),
+    ],
 )
-def test_lfm_fit(race: Race, work: Workload, name: str, k: int) -> None:
-    if k > 45 and len(work.train) + 20 * work.train.n_items > 5_000_000:
-        pytest.skip("with many factors the peer takes too long at this size")
-    rival = {"cornac": _cornac, "libmf": _libmf, "surprise": _surprise}[name](work, k)
-    ours = Entrant(lambda: fr.LFM(n_factors=k, n_epochs=20).fit(work.train), lambda m: peers.model_rmse(work, m))
-    goal = {"ml-1m": 4, "ml-10m": 3}.get(work.name.removeprefix("synthetic:"), 2) if (name, k) == ("cornac", 32) else 2
-    race(f"LFM fit, {k} factors, 20 epochs", ours, name, rival, "RMSE", goal)
-
-
-@pytest.fixture
-def lfm(work: Workload) -> Any:
-    return fr.LFM().fit(work.train)
-
-
-def _some_users(work: Workload) -> int:
-    """All users, unless the peers would score more than 800 million pairs."""
-    return min(work.train.n_users, 800_000_000 // work.train.n_items)
-
-
-@pytest.mark.parametrize("n", [10, slow(1), slow(100), slow(1000)])
-def test_top_n(race: Race, work: Workload, lfm: Any, n: int) -> None:
-    (users, items), seen = peers.merged_factors(lfm), work.train.to_csr()
-    n, n_users = min(n, work.train.n_items - 1), _some_users(work)
-
-    def block(start: int) -> np.ndarray:
-        rows = slice(start, min(start + 128, n_users))
-        scores = users[rows] @ items.T
-        span = slice(seen.indptr[rows.start], seen.indptr[rows.stop])
-        scores[
-            np.arange(len(scores)).repeat(np.diff(seen.indptr[rows.start : rows.stop + 1])), seen.indices[span]
-        ] = -np.inf
-        best = np.argpartition(scores, -n, axis=1)[:, -n:]
-        return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), axis=1), 1)
-
-    def blocked() -> np.ndarray:
-        with ThreadPoolExecutor(available()) as pool:
-            return np.vstack(list(pool.map(block, range(0, n_users, 128))))
-
-    def padded_ndcg(lists: np.ndarray) -> float:
-        return peers.ndcg(work, np.pad(lists, ((0, len(users) - n_users), (0, 0)), constant_values=-1))
-
-    ours = Entrant(lambda: lfm.recommend(lfm.users_[:n_users], n), lambda frame: peers.frame_ndcg(work, frame))
-    with threadpool_limits(1, "blas"):
-        qualities = race(f"top {n} for all users", ours, "blocked NumPy", Entrant(blocked, padded_ndcg), "nDCG")
-    assert qualities[0] == pytest.approx(qualities[1], abs=2e-3)
-
-
-@pytest.mark.parametrize("name", ["irspack", "implicit"])
-def test_evaluate(race: Race, work: Workload, lfm: Any, name: str) -> None:
-    seen, truth = work.train.to_csr(), peers.known_test_matrix(work)
-    if _some_users(work) < work.train.n_users:
-        pytest.skip("the peers take minutes at this size")
-    if name == "irspack":
-        irspack, (users, items) = peer("irspack"), peers.merged_factors(lfm)
-
-        class Holder(irspack.BaseRecommender):  # type: ignore[name-defined]
-            def get_score(self, rows: np.ndarray) -> np.ndarray:
-                return users[rows] @ items.T
-
-            def get_score_block(self, start: int, stop: int) -> np.ndarray:
-                return users[start:stop] @ items.T
-
-            def _learn(self) -> None:
-                """The factors are given."""
-
-        holder = Holder(peers.binary(work.train))
-
-        def theirs() -> Any:
-            return irspack.Evaluator(truth, cutoff=10, n_threads=available()).get_score(holder)
-    else:
-        holder, metrics = peers.implicit_with_factors(lfm), peer("implicit", "implicit.evaluation").ranking_metrics_at_k
-
-        def theirs() -> Any:
-            return metrics(holder, seen, truth, K=10, show_progress=False)
-
-    ours = Entrant(lambda: fr.evaluate(lfm, work.test), lambda scores: scores["ndcg"])
-    with threadpool_limits(1, "blas"):
-        race("evaluate", ours, name, Entrant(theirs, lambda scores: scores["ndcg"]), "nDCG")
-
-
-def test_predict(race: Race, work: Workload, lfm: Any) -> None:
-    rows, columns, _ = peers.known_test(work)
-    users, items = work.train.users[rows], work.train.items[columns]
-
-    def plain() -> np.ndarray:
-        u, i = lfm.users_.get_indexer(users), lfm.items_.get_indexer(items)
-        products = np.einsum("ij,ij->i", lfm.user_factors_[u], lfm.item_factors_[i])
-        return lfm.mean_ + lfm.user_biases_[u] + lfm.item_biases_[i] + products
-
-    ours, rival = (Entrant(call, lambda p: peers.rmse(work, p)) for call in (lambda: lfm.predict(users, items), plain))
-    race("predict the test pairs", ours, "NumPy", rival, "RMSE", 1)
-
-
-def test_one_user_a_call(race: Race, work: Workload, lfm: Any) -> None:
-    holder, seen = peers.implicit_with_factors(lfm), work.train.to_csr()
-    ids, item_ids = lfm.users_[:100].tolist(), lfm.items_.to_numpy()
-
-    def theirs() -> list[pd.DataFrame]:
-        frames = []
-        for position, user in enumerate(ids):
-            items, scores = holder.recommend(position, seen[position], N=10)
-            frames.append(
-                pd.DataFrame({"user": user, "item": item_ids[items], "score": scores, "rank": np.arange(1, 11)})
-            )
-        return frames
-
-    ours, rival = (
-        Entrant(call, lambda frames: peers.frame_ndcg(work, pd.concat(frames)))
-        for call in (lambda: [lfm.recommend(user) for user in ids], theirs)
-    )
-    with threadpool_limits(1, "blas"):
-        race("100 calls for one user each", ours, "implicit + frame", rival, "nDCG", 1)
-
-
-@pytest.mark.parametrize("k", [64, slow(256)])
-@pytest.mark.parametrize("name", ["irspack", slow("rusket"), slow("implicit")])
 def test_als_fit(race: Race, work: Workload, name: str, k: int) -> None:
-    module, seen, n_users = peer(name), peers.binary(work.train), _some_users(work)
-    # A peer has one alpha for all items, so both sides get our typical one, and the λ that goes with it.
-    counts = work.train.matrix.column_degrees
-    alpha = float(np.median(automatic_alphas(counts, work.train.n_users)[seen.indices]))
-    fitted = fr.ALS(n_factors=k, alpha=alpha).fit(work.train)
-    ridge = fitted.regularization_
+    if (k > 64 or name == "LensKit") and work.name not in ("ml-1m", "gowalla", workloads.TINY):
+        pytest.skip("this case is for the two main sets")
+    module, seen, n_users = peer(name.lower()), peers.binary(work.train), peers.some_users(work)
+    # Both sides solve one problem. A peer has one alpha for all items, and adds no popularity.
+    alpha = float(np.median(automatic_alphas(work.train.matrix.column_degrees, work.train.n_users)[seen.indices]))
+    model = fr.ALS(n_factors=k, alpha=alpha, popularity=0).fit(work.train)
+    ridge, dataset = model.regularization_, peers.lenskit_dataset(work.train) if name == "LensKit" else None
 
-    def irspack() -> tuple[np.ndarray, np.ndarray]:
-        settings = {"alpha0": 1 / alpha, "reg": ridge / alpha, "nu": 0, "loss_type": "ORIGINAL"}
-        model = module.IALSRecommender(seen, n_components=k, train_epochs=15, n_threads=available(), **settings).learn()
-        return model.get_user_embedding(), model.get_item_embedding()
-
-    def others() -> tuple[np.ndarray, np.ndarray]:
+    def theirs() -> tuple[np.ndarray, np.ndarray]:
         settings = {"factors": k, "iterations": 15, "regularization": ridge}
+        if name == "irspack":
+            settings = {"alpha0": 1 / alpha, "reg": ridge / alpha, "nu": 0, "loss_type": "ORIGINAL"}
+            rival = module.IALSRecommender(
+                seen, n_components=k, train_epochs=15, n_threads=available(), **settings
+            ).learn()
+            return rival.get_user_embedding(), rival.get_item_embedding()
+        if name == "LensKit":
+            rival = peer(name, "lenskit.als").ImplicitMFScorer(
+                embedding_size=k, epochs=15, regularization=ridge, weight=alpha
+            )
+            rival.train(dataset)
+            return rival.user_embeddings, rival.item_embeddings
         if name == "rusket":
-            (model := module.ALS(**settings, alpha=alpha)).fit(seen)
+            (rival := module.ALS(**settings, alpha=alpha)).fit(seen)
         else:
-            model = peer(name, "implicit.cpu.als").AlternatingLeastSquares(**settings, alpha=1 + alpha)
-            model.fit(seen, show_progress=False)
-        return model.user_factors, model.item_factors
+            rival = peer(name, "implicit.cpu.als").AlternatingLeastSquares(**settings, alpha=1 + alpha)
+            rival.fit(seen, show_progress=False)
+        return rival.user_factors, rival.item_factors
 
-    def their_ndcg(factors: tuple[np.ndarray, np.ndarray]) -> float:
-        scores = factors[0][:n_users] @ factors[1].T
-        scores[seen[:n_users].nonzero()] = -np.inf
-        top = np.argpartition(scores, -10)[:, -10:]
-        lists = np.take_along_axis(top, np.argsort(-np.take_along_axis(scores, top, 1)), 1)
-        return peers.ndcg(work, np.pad(lists, ((0, seen.shape[0] - n_users), (0, 0)), constant_values=-1))
-
-    ours = Entrant(
-        lambda: fitted.clone().fit(work.train), lambda m: peers.frame_ndcg(work, m.recommend(m.users_[:n_users]))
-    )
+    ours = Entrant(lambda: model.fit(work.train), lambda m: peers.frame_ndcg(work, m.recommend(m.users_[:n_users])))
+    rival = Entrant(theirs, lambda sides: peers.ndcg(work, peers.best_items(sides[0][:n_users], sides[1], seen, 10)))
     with threadpool_limits(1, "blas"):
-        rival = Entrant(irspack if name == "irspack" else others, their_ndcg)
-        race(f"ALS fit, {k} factors, 15 rounds", ours, name, rival, "nDCG", goal=3)
+        race(f"ALS, {k} factors", ours, name, rival, "nDCG", 3 if work.name in ("ml-1m", "gowalla") else 2)
 
 
 def test_ease_fit(race: Race, work: Workload) -> None:
     if work.train.n_items > 12_000:
-        pytest.skip("the usual inverse needs too much time and memory for this catalogue")
-    seen = peers.binary(work.train)
+        pytest.skip("LAPACK needs too much time and memory for this catalogue")
+    seen, lapack = peers.binary(work.train), scipy.linalg.lapack
 
-    def usual() -> np.ndarray:
-        gram = (seen.T @ seen).toarray()
+    def by_cholesky() -> np.ndarray:
+        is_dense = seen.nnz > 0.01 * np.prod(seen.shape, dtype=float)
+        gram = scipy.linalg.blas.ssyrk(1, seen.toarray().T) if is_dense else (seen.T @ seen).toarray(order="F")
         gram[np.diag_indices_from(gram)] += 400
-        inverse = np.linalg.inv(gram)
-        weights = inverse / -np.diag(inverse)
+        inverse = lapack.spotri(lapack.spotrf(gram, overwrite_a=True)[0], overwrite_c=True)[0]
+        weights = (inverse + inverse.T) / -inverse.diagonal()
         np.fill_diagonal(weights, 0)
         return weights
 
     ours = Entrant(lambda: fr.EASE(regularization=400).fit(work.train), lambda m: np.linalg.norm(m.weights_))
-    norms = race("EASE fit", ours, "NumPy inverse", Entrant(usual, np.linalg.norm), "norm of B")
+    norms = race("EASE", ours, "SciPy's Cholesky", Entrant(by_cholesky, np.linalg.norm), "norm")
     assert norms[0] == pytest.approx(norms[1], rel=1e-2)

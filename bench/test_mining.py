@@ -1,4 +1,4 @@
-"""Itemsets, rules and link communities against their peers."""
+"""Itemsets, rules and communities"""
 
 import functools
 from typing import Any
@@ -10,7 +10,7 @@ import scipy.sparse
 
 import fastrec as fr
 from bench import peers, workloads
-from bench.race import Entrant, Race, peer, slow
+from bench.race import Entrant, Race, on, peer, slow
 from bench.workloads import Workload
 from fastrec.data.ratings import to_scipy
 
@@ -27,7 +27,7 @@ def _read(name: str) -> list[list[int]]:
 
 def _baskets(race: Race, name: str) -> tuple[list[list[int]], float]:
     """Python lists, which every miner here has to convert, and the support to mine them at."""
-    race.data = f"{name}, {SUPPORTS[name]:.2%}"
+    race.data = f"{name} at {100 * SUPPORTS[name]:g}%"
     try:
         return (_read(workloads.TINY), 0.15) if race.is_tiny else (_read(name), SUPPORTS[name])
     except OSError as error:
@@ -39,7 +39,7 @@ def _one_hot(baskets: list[list[int]]) -> pd.DataFrame:
     return pd.DataFrame(matrix.astype(bool).toarray())
 
 
-@pytest.mark.parametrize("rival", ["pyfim", slow("rusket")])
+@pytest.mark.parametrize("rival", ["pyfim", "rusket"])
 @pytest.mark.parametrize("name", SUPPORTS)
 def test_itemsets(race: Race, name: str, rival: str) -> None:
     baskets, support = _baskets(race, name)
@@ -57,6 +57,20 @@ def test_itemsets(race: Race, name: str, rival: str) -> None:
     ours = Entrant(lambda: fr.frequent_itemsets(given, min_count=count), len)
     counts = race("frequent itemsets", ours, rival, theirs, "sets", 1)
     assert 0 <= counts[0] - counts[1] <= 1
+    race.aim_in_the_mean(2)
+
+
+@pytest.mark.parametrize("rival", ["fpgrowth", slow("eclat")])
+@pytest.mark.parametrize("kind", ["closed", "maximal"])
+@pytest.mark.parametrize("name", SUPPORTS)
+def test_condensed_itemsets(race: Race, name: str, kind: Any, rival: str) -> None:
+    (baskets, support), mine = _baskets(race, name), getattr(peer("pyfim", "fim"), rival)
+    count = fr.frequent_itemsets(baskets, min_support=support, max_len=1).min_count
+    ours = Entrant(lambda: fr.frequent_itemsets(baskets, min_count=count, kind=kind), len)
+    theirs = Entrant(lambda: mine(baskets, target=kind[0], supp=-count, report="#"), lambda sizes: sum(sizes.values()))
+    counts = race(f"{kind} itemsets", ours, f"pyfim's {rival}", theirs, "sets", 1)
+    assert 0 <= counts[0] - counts[1] <= 1
+    race.aim_in_the_mean(2)
 
 
 @pytest.mark.parametrize("name", [slow(name) for name in SUPPORTS])
@@ -66,6 +80,7 @@ def test_itemsets_as_tuples(race: Race, name: str) -> None:
     ours = Entrant(lambda: fr.frequent_itemsets(baskets, min_count=count).to_frame(), len)
     theirs = Entrant(lambda: pd.DataFrame(fim.fpgrowth(baskets, supp=-count)), len)
     race("frequent itemsets, to a frame", ours, "pyfim", theirs, "sets", 1)
+    race.aim_in_the_mean(2)
 
 
 def test_rules(race: Race) -> None:
@@ -90,17 +105,38 @@ def test_rules_as_a_frame(race: Race) -> None:
     race("itemsets and all rules, to a frame", Entrant(ours, len), "mlxtend", Entrant(theirs, len), "rules", 20)
 
 
+@pytest.mark.full
+def test_a_cart(race: Race) -> None:
+    baskets, support = _baskets(race, "retail")
+    rules = fr.association_rules(fr.frequent_itemsets(baskets, min_support=support), min_confidence=0.1)
+    frame, cart = rules.to_frame(), set(baskets[0][:5] + baskets[3])
+
+    def plain() -> Any:
+        fired = frame[frame["antecedent"].map(cart.issuperset)]
+        return fired[fired["consequent"].map(cart.isdisjoint)].drop_duplicates("consequent")[:10]
+
+    race(
+        "rules.recommend for a cart",
+        Entrant(lambda: rules.recommend(cart), len),
+        "pandas",
+        Entrant(plain, len),
+        "rows",
+        1,
+    )
+
+
 def _best_cut(work: Workload) -> Entrant:
     return Entrant(lambda: fr.link_communities(work.ratings).labels, lambda labels: labels.max() + 1)
 
 
+@on("ml-1m", full=["ml-100k"])
 def test_link_communities_against_two_products(race: Race, work: Workload) -> None:
-    if work.ratings.n_users > 10_000 or work.name.startswith("odd:"):
+    if work.ratings.n_users > 10_000:
         pytest.skip("this yardstick, which does a part of the job only, is for the small public sets")
     graph = peers.binary(work.ratings)
     products = Entrant(lambda: (graph @ graph.T, graph.T @ graph), lambda _: np.nan)
     race(
-        "link communities",
+        "link communities, against a part of the job",
         _best_cut(work),
         "SciPy's two products alone",
         products,
@@ -109,6 +145,7 @@ def test_link_communities_against_two_products(race: Race, work: Workload) -> No
     )
 
 
+@on(full=["ml-100k", "fresh"])
 def test_link_communities(race: Race, work: Workload) -> None:
     matrix, module = work.ratings.matrix, peer("adaptive-cut", "adaptive_cut")
     if np.square(matrix.degrees).sum() + np.square(matrix.column_degrees).sum() > 5e7:

@@ -1,4 +1,4 @@
-"""Distances, neighbours and k-means against their peers."""
+"""Neighbours and clusters"""
 
 from typing import Any
 
@@ -8,16 +8,18 @@ import scipy.sparse
 
 import fastrec as fr
 from bench import peers
-from bench.race import Entrant, Race, peer, slow
+from bench.race import USUAL, Entrant, Race, on, peer, slow
 from bench.workloads import Workload
 from fastrec_kernels.runtime.threads import available
+
+pytestmark = USUAL
 
 
 def _first_users(work: Workload, n_users: int) -> scipy.sparse.csr_matrix:
     return work.ratings.to_csr()[:n_users]
 
 
-@pytest.mark.parametrize("name", ["NumPy Gram", slow("scikit-learn")])
+@pytest.mark.parametrize("name", ["NumPy Gram", "scikit-learn"])
 def test_pairwise_euclidean(race: Race, work: Workload, name: str) -> None:
     matrix = _first_users(work, 10_000)
 
@@ -32,35 +34,44 @@ def test_pairwise_euclidean(race: Race, work: Workload, name: str) -> None:
     def scikit() -> np.ndarray:
         return peer("scikit-learn", "sklearn.metrics").euclidean_distances(matrix)
 
-    if name == "NumPy Gram" and matrix.shape[0] * matrix.shape[1] > 1e9:
+    if name == "NumPy Gram" and matrix.shape[0] * matrix.shape[1] > 1e8:
         pytest.skip("the dense matrix is too large")
     ours, rival = (
         Entrant(run, np.mean) for run in (lambda: fr.pairwise_euclidean(matrix), gram if "Gram" in name else scikit)
     )
-    means = race("Euclidean matrix, up to 10,000 users", ours, name, rival, "mean distance")
+    means = race("Euclidean matrix of up to 10,000 users", ours, name, rival, "mean distance")
     assert means[0] == pytest.approx(means[1], rel=1e-3)
 
 
-def test_nearest_neighbors(race: Race, work: Workload) -> None:
+@pytest.mark.parametrize("name", ["sparse-dot-topn", "similaripy"])
+def test_nearest_neighbors(race: Race, work: Workload, name: str) -> None:
     matrix, topn = _first_users(work, 20_000), peer("sparse-dot-topn", "sparse_dot_topn").sp_matmul_topn
     normalize = peer("scikit-learn", "sklearn.preprocessing").normalize
 
     def theirs() -> Any:
+        if name == "similaripy":
+            return peer(name).cosine(matrix, k=41, verbose=False, num_threads=available())
         rows = normalize(matrix)
         return topn(rows, rows.T.tocsr(), top_n=41, threshold=0.0, n_threads=available())  # each row finds itself
 
     ours = Entrant(lambda: fr.nearest_neighbors(matrix, 40), lambda graph: graph.sum() / graph.shape[0])
     rival = Entrant(theirs, lambda graph: (graph.sum() - graph.diagonal().sum()) / graph.shape[0])
-    sums = race("40 nearest, up to 20,000 users", ours, "sparse-dot-topn", rival, "summed cosine")
+    sums = race("40 nearest of up to 20,000 users", ours, name, rival, "summed cosine")
     assert sums[0] == pytest.approx(sums[1], rel=1e-2)
 
 
-@pytest.mark.parametrize("name", ["cornac", slow("surprise")])
-def test_user_knn(race: Race, work: Workload, name: str) -> None:
+@on("ml-100k", full=["ml-1m", "fresh"])
+@pytest.mark.parametrize("name", ["cornac", slow("Surprise")])
+def test_user_knn(race: Race, rated: Workload, name: str) -> None:
+    work = rated
     if work.train.n_users > (7_000 if name == "cornac" else 2_000):
         pytest.skip(f"{name} takes minutes, and a dense matrix of all users")
     users, items, _ = peers.known_test(work)
-    data = peers.cornac_dataset(work.train) if name == "cornac" else peers.surprise_trainset(work.train)
+    data = (
+        peers.cornac_dataset(work.train)
+        if name == "cornac"
+        else peers.surprise_dataset(work.train).build_full_trainset()
+    )
 
     def cornac() -> list[float]:
         model = peer("cornac").models.UserKNN(k=60, mean_centered=True, verbose=False).fit(data)
@@ -75,17 +86,25 @@ def test_user_knn(race: Race, work: Workload, name: str) -> None:
         Entrant(run, lambda predictions: peers.rmse(work, np.ravel(predictions)))
         for run in (lambda: fr.UserKNN().fit(work.train).predict(*ids), cornac if name == "cornac" else surprise)
     )
-    race("UserKNN fit and predict", ours, name, rival, "RMSE", 20)
+    race("UserKNN fit and predict", ours, name, rival, "RMSE", 20 if work.name == "ml-1m" else 2)
 
 
-def test_nearest_items(race: Race, work: Workload) -> None:
-    items, cosine = peers.binary(work.ratings).T.tocsr(), peer("similaripy").cosine
-    ours = Entrant(lambda: fr.nearest_neighbors(items, 100), lambda graph: graph.sum() / graph.shape[0])
-    rival = Entrant(
-        lambda: cosine(items, k=101, verbose=False, num_threads=available()),  # each row finds itself
-        lambda graph: (graph.sum() - graph.diagonal().sum()) / graph.shape[0],
+@pytest.mark.parametrize("name", ["similaripy", slow("LensKit")])
+def test_nearest_items(race: Race, work: Workload, name: str) -> None:
+    items, dataset = (
+        peers.binary(work.ratings).T.tocsr(),
+        peers.lenskit_dataset(work.ratings) if name == "LensKit" else None,
     )
-    sums = race("100 nearest items", ours, "similaripy", rival, "summed cosine", 5 if work.name == "ml-1m" else 2)
+
+    def theirs() -> Any:
+        if name == "similaripy":
+            return peer(name).cosine(items, k=101, verbose=False, num_threads=available())  # each row finds itself
+        (model := peer(name, "lenskit.knn").ItemKNNScorer(save_nbrs=100, feedback="implicit")).train(dataset)
+        return model.sim_matrix.to_scipy()
+
+    ours = Entrant(lambda: fr.nearest_neighbors(items, 100), lambda graph: graph.sum() / graph.shape[0])
+    rival = Entrant(theirs, lambda graph: (graph.sum() - graph.diagonal().sum()) / graph.shape[0])
+    sums = race("100 nearest items", ours, name, rival, "summed cosine", 5 if work.name == "ml-1m" else 2)
     assert sums[0] == pytest.approx(sums[1], rel=1e-2)
 
 
@@ -101,6 +120,7 @@ def test_item_knn(race: Race, work: Workload) -> None:
     race("ItemKNN fit and recommend", ours, "implicit", Entrant(theirs, lambda lists: peers.ndcg(work, lists)), "nDCG")
 
 
+@on("ml-1m", full=["gowalla", "fresh"])
 @pytest.mark.parametrize("start", ["same start", slow("k-means++")])
 @pytest.mark.parametrize("rows", ["CSR ratings", "dense factors"])
 def test_kmeans(race: Race, work: Workload, rows: str, start: str) -> None:

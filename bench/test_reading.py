@@ -1,4 +1,4 @@
-"""Files and frames in, splits, and tables out: against pyarrow alone, and against pandas."""
+"""Files"""
 
 from pathlib import Path
 from typing import Any
@@ -10,19 +10,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
-import scipy.sparse
 
 import fastrec as fr
-from bench.race import Entrant, Race, slow
+from bench.race import Entrant, Race, on, slow
 from bench.workloads import Workload
 
+pytestmark = on("ml-1m", full=["online-retail", "fresh"])
 # Checking and guarding the text may take three tenths of the time of doing without.
 NEAR_PYARROW = round(1 / 1.3, 2)
-
-
-def _with_pandas(frame: pd.DataFrame) -> scipy.sparse.csr_matrix:
-    users, items = (pd.factorize(frame.iloc[:, number])[0] for number in (0, 1))
-    return scipy.sparse.csr_matrix((frame.iloc[:, 2].to_numpy("float32"), (users, items)))
 
 
 def _as_published(work: Workload, order: str) -> pd.DataFrame:
@@ -44,7 +39,7 @@ def _race_reading(race: Race, job: str, path: Path, **options: Any) -> None:
         return fr.Ratings(pyarrow.csv.read_csv(path, **options))
 
     ours, theirs = Entrant(lambda: fr.read_ratings(path), len), Entrant(with_pyarrow, len)
-    counts = race(f"file to Ratings, {job}", ours, "pyarrow", theirs, "ratings", NEAR_PYARROW)
+    counts = race(f"read_ratings, {job}", ours, "pyarrow", theirs, "ratings", NEAR_PYARROW)
     assert counts[0] == counts[1]
 
 
@@ -76,7 +71,7 @@ def test_read_baskets(race: Race, work: Workload, tmp_path: Path) -> None:
         return fr.Baskets.from_items(np.append(0, np.cumsum(pc.list_value_length(lists))), items.to_pandas())
 
     ours = Entrant(lambda: fr.read_baskets(path, layout="lists", header=False, basket=False), len)
-    counts = race("file to Baskets", ours, "pyarrow", Entrant(with_pyarrow, len), "baskets", NEAR_PYARROW)
+    counts = race("read_baskets, lists", ours, "pyarrow", Entrant(with_pyarrow, len), "baskets", NEAR_PYARROW)
     assert counts[0] == counts[1]
 
 
@@ -88,36 +83,11 @@ def test_write_table(race: Race, work: Workload, tmp_path: Path, ending: str, id
     write = pyarrow.csv.write_csv if ending == "csv" else pyarrow.parquet.write_table
     read = pyarrow.csv.read_csv if ending == "csv" else pyarrow.parquet.read_table
     counts = race(
-        f"frame to {ending}, ids {ids}",
+        f"write_table, {ending}, ids {ids}",
         Entrant(lambda: fr.write_table(frame, ours), lambda _: len(read(ours))),
         "pyarrow",
         Entrant(lambda: write(pa.table(frame), theirs), lambda _: len(read(theirs))),
         "rows",
         NEAR_PYARROW,
     )
-    assert counts[0] == counts[1]
-
-
-def test_leave_last(race: Race, work: Workload) -> None:
-    frame = _timed(work).reset_index(drop=True)
-    ratings = fr.Ratings(frame)
-
-    def with_pandas() -> tuple[pd.DataFrame, pd.DataFrame]:
-        test = frame.sort_values("time", kind="stable").groupby("user").tail(1)
-        return frame.drop(test.index), test
-
-    def tested_items(split: tuple[Any, Any]) -> int:
-        train, test = (part if isinstance(part, pd.DataFrame) else part.to_frame() for part in split)
-        return test["item"][test["user"].isin(train["user"])].nunique()
-
-    ours = Entrant(lambda: fr.split.leave_last(ratings), tested_items)
-    counts = race("leave_last", ours, "pandas", Entrant(with_pandas, tested_items), "items tested", 1)
-    assert counts[0] == counts[1]
-
-
-@pytest.mark.full
-def test_ratings_from_a_frame(race: Race, work: Workload) -> None:
-    frame = _as_published(work, "shuffled").iloc[:, :3]
-    theirs = Entrant(lambda: _with_pandas(frame), lambda matrix: matrix.nnz)
-    counts = race("frame to Ratings", Entrant(lambda: fr.Ratings(frame), len), "pandas", theirs, "ratings", 1)
     assert counts[0] == counts[1]

@@ -1,4 +1,4 @@
-"""The data that benchmarks run on: public sets, their synthetic stand-ins, and inputs nobody tuned to."""
+"""The data that benchmarks run on: public sets, their synthetic stand-ins, awkward shapes, and fresh ones."""
 
 import functools
 import os
@@ -49,13 +49,46 @@ def _strings() -> Any:
     return fr.Ratings(frame.assign(**{name: prefix + frame[name].astype(str) for name in ("user", "item")}))
 
 
-ODD = {
-    "odd:500-ratings": lambda: fr.datasets.synthetic((40, 30, 500)),
-    "odd:shop": _shop,
-    "odd:narrow": _narrow,
-    "odd:wide": lambda: fr.datasets.synthetic((1_500, 40_000, 600_000)),
-    "odd:strings": _strings,
+# Defaults and kernels were mended against these, so they guard against a relapse and prove nothing new.
+AWKWARD = {
+    "awkward:500-ratings": lambda: fr.datasets.synthetic((40, 30, 500)),
+    "awkward:shop": _shop,
+    "awkward:narrow": _narrow,
+    "awkward:wide": lambda: fr.datasets.synthetic((1_500, 40_000, 600_000)),
+    "awkward:strings": _strings,
 }
+
+
+FRESH_SIZES = {"small": (3, 4), "medium": (4.5, 5.3), "large": (6, 6.5)}  # powers of ten of the ratings
+
+
+def _fresh(seed: int, size: str) -> Any:
+    """A shape, a kind of feedback and a kind of id that are all drawn from the seed."""
+    rng = np.random.default_rng([seed, list(FRESH_SIZES).index(size)])
+    n_ratings = int(10 ** rng.uniform(*FRESH_SIZES[size]))
+    cells, aspect = n_ratings * 10 ** rng.uniform(0.8, np.log10(n_ratings) / 2.2), 10 ** rng.uniform(-0.7, 1.2)
+    shape = max(20, int((cells * aspect) ** 0.5)), max(40, int((cells / aspect) ** 0.5)), n_ratings
+    ratings = fr.datasets.synthetic(shape, random_state=int(rng.integers(2**31)))
+    frame, attributes = ratings.to_frame(), ratings.item_attributes
+    feedback = rng.choice(["stars", "stars", "continuous", "clicks"])
+    frame["rating"] = (
+        1
+        if feedback == "clicks"
+        else frame["rating"] + rng.uniform(-0.5, 0.5, len(frame)).round(2) * (feedback == "continuous")
+    )
+    if rng.random() < 0.5:
+        frame, attributes = (
+            frame.assign(user="u" + frame["user"].astype(str), item="sku-" + frame["item"].astype(str)),
+            attributes.rename("sku-{}".format),
+        )
+    return fr.Ratings(frame, item_attributes=attributes)
+
+
+def expanded(name: str, seed: int | None) -> list[str]:
+    """The inputs that a name stands for."""
+    if name == "fresh":
+        return [f"fresh:{seed}:{size}" for size in FRESH_SIZES if seed is not None]
+    return list(AWKWARD) if name == "awkward" else [name]
 
 
 def _orders() -> Any:
@@ -90,9 +123,16 @@ def real_or_synthetic(name: str) -> str:
     return name if find_local(name) else f"synthetic:{name}"
 
 
-@functools.lru_cache(maxsize=1)
-def load(name: str) -> Workload:
-    ratings = (ODD | LOGS)[name]() if name in ODD | LOGS else load_data(name, {})
+DESCRIPTIONS: dict[str, str] = {}  # of all that was loaded
+
+
+@functools.lru_cache(maxsize=10)
+def load(name: str, **file_options: Any) -> Workload:
+    if name.startswith("fresh:"):
+        ratings = _fresh(int(name.split(":")[1]), name.split(":")[2])
+    else:
+        ratings = (AWKWARD | LOGS)[name]() if name in AWKWARD | LOGS else load_data(name, file_options)
+    DESCRIPTIONS[Path(name).name] = repr(ratings)
     return Workload(Path(name).name, ratings, *fr.split.random(ratings, 0.1))
 
 

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 import fastrec as fr
-from bench import report
-from bench.experiments.study import Study, curves, is_positive, of, spread, sweep
+from bench.experiments.study import FORMS, Study, curves, in_both_forms, lead, of, sweep
+from bench.verdicts import Finding, exactly, least_of
+from fastrec.evaluation.intervals import of_mean
 
 PAPER = pd.DataFrame(
     [
@@ -18,11 +19,7 @@ PAPER = pd.DataFrame(
     ],
     columns=["the paper", "mae", "precision", "recall"],
 )
-DEFAULT, UNPOOLED = "default BCF", "default BCF, no communities"
-
-
-def _published(*names: str) -> dict[str, Any]:
-    return {name: fr.published(name) for name in names}
+DEFAULTS = {"CF": fr.UserKNN(), "ICP": fr.CategoryCF(), "NCF": fr.RandomWalkCF()}
 
 
 def _main_table(study: Study, ratings: Any) -> None:
@@ -30,39 +27,30 @@ def _main_table(study: Study, ratings: Any) -> None:
         "The main table",
         "ML-100k, ten splits with 10 random test ratings a user. Lists hold 10 items, and ratings of 3 and more are "
         "relevant. The paper's precisions of exactly 0.1 suggest that it averages over only the users with a hit, so "
-        "both averages are given, and both ways to rank.",
+        "both averages are given, and both ways to rank. The defaults of CF, ICP and NCF are `UserKNN`, `CategoryCF` "
+        "and `RandomWalkCF`, which have every improvement of `BCF` but its communities and its cold start.",
     )
     splits = [fr.split.per_user(ratings, 10, random_state=seed) for seed in range(2 if study.is_tiny else 10)]
-    models = {**_published("CF", "ICP", "NCF", "BCF"), DEFAULT: fr.BCF(), UNPOOLED: fr.BCF(community_weight=0)}
-    models |= {
-        f"{name}, ranked by rating": models[name].clone(rank_by="rating") for name in ("CF", "ICP", "NCF", "BCF")
-    }
-    users = fr.compare(models, splits=splits, relevant=3, per_user=True)
-    metrics = ["mae", "precision", "recall"]
+    models = in_both_forms(DEFAULTS | {"BCF": fr.BCF()})
+    models |= {f"{name}, ranked by rating": model.clone(rank_by="rating") for name, model in list(models.items())[:4]}
+    users, metrics = fr.compare(models, splits=splits, relevant=3, per_user=True), ["mae", "precision", "recall"]
     with_hit = users[metrics[1:]].where(users["precision"] > 0).add_suffix(", users with a hit")
     results = (
         users[["model", "fold", *metrics]].join(with_hit).groupby(["model", "fold"], sort=False, as_index=False).mean()
     )
-    study.parts.append(report.markdown(PAPER))
+    study.frame(PAPER)
     study.table(results, [*metrics, *with_hit])
     paper = PAPER.set_index("the paper")
     for metric, rival in (("mae", "CF"), ("mae", "ICP"), ("precision", "CF"), ("precision", "NCF"), ("recall", "NCF")):
-        sign = -1 if metric == "mae" else 1
-        leads = [sign * (of(results, form, metric) - of(results, rival, metric)) for form in ("BCF", DEFAULT)]
-        figure = f"lead {sign * (paper[metric]['BCF'] - paper[metric][rival]):.4f}"
-        study.claim(f"BCF beats {rival} in {metric}", figure, *((f"lead {spread(d)}", is_positive(d)) for d in leads))
-    gains = [
-        of(results, without, "mae") - of(results, form, "mae") for without, form in (("CF", "BCF"), (UNPOOLED, DEFAULT))
-    ]
-    study.claim(
-        "The communities themselves lower the MAE", "by 0.0361", *((f"by {spread(g)}", is_positive(g)) for g in gains)
-    )
+        size = abs(paper[metric]["BCF"] - paper[metric][rival])
+        findings = (Finding(of_mean(lead(results, form, ("BCF", rival), metric)), size / 2) for form in FORMS)
+        study.claim(f"BCF beats {rival} in {metric.replace('mae', 'MAE')}", f"by {size:.4f}", *findings)
 
 
 def _communities(study: Study, ratings: Any) -> None:
     study.section(
         "Communities and their features",
-        "All of ML-100k. A count holds if it is within a quarter of the paper's. For the correlation, each of five "
+        "All of ML-100k. A count holds if it is within a quarter of the paper's. For the correlation, each of 20 "
         "draws takes 1,000 random pairs (u, v), and sets the cosine of their ratings against S_a of u and v's "
         "smallest community with five features. It holds within 0.1.",
     )
@@ -77,7 +65,7 @@ def _communities(study: Study, ratings: Any) -> None:
         ("communities", 257, len(communities)),
         ("communities with five features", 162, len(featured)),
     ):
-        study.claim(f"The number of {text}", str(paper), (str(count), abs(count / paper - 1) <= 0.25))
+        study.claim(f"The number of {text}", str(paper), Finding(exactly(count), 0.75 * paper, 1.25 * paper, ".0f"))
     home = featured["users"].explode().reset_index().groupby("users")["index"].min()
     rows = ratings.to_csr().toarray()
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
@@ -86,7 +74,7 @@ def _communities(study: Study, ratings: Any) -> None:
         np.random.default_rng(0),
         [],
     )
-    for _ in range(5):
+    for _ in range(20):
         u, v = rng.integers(len(rows), size=1000), rng.choice(home.index, 1000)
         others = ratings.users.get_indexer(v)
         cosines, matches = (rows[u] * rows[others]).sum(axis=1), match[u, home[v]]
@@ -94,7 +82,7 @@ def _communities(study: Study, ratings: Any) -> None:
     study.claim(
         "Attribute similarity follows rating similarity",
         "0.472",
-        (spread(correlations, 3), abs(np.mean(correlations) - 0.472) <= 0.1),
+        Finding(of_mean(correlations), 0.372, 0.572, ".3f"),
     )
 
 
@@ -104,7 +92,7 @@ def _deletion(study: Study, ratings: Any) -> None:
         "ML-100k. Each of 100 rounds holds out 10 ratings a user, deletes a share of the rest from 50 random users, "
         "and tests on those users. ICP counts as flat if a figure moves by less than a tenth.",
     )
-    models = {**_published("CF", "ICP", "NCF", "BCF-attr"), DEFAULT: fr.BCF()}
+    models = in_both_forms(DEFAULTS | {"BCF-attr": fr.BCF()})
 
     def thinned(seed: int, share: float) -> Any:
         rng, (train, test) = np.random.default_rng(seed), fr.split.per_user(ratings, 10, random_state=seed)
@@ -123,27 +111,24 @@ def _deletion(study: Study, ratings: Any) -> None:
         for axes, metric in zip(all_axes, ("mae", "precision"), strict=True):
             curves(axes, results, "deleted", metric)
             axes.set_xlabel("ratings deleted (%)")
-    for metric, rival, sign in (("mae", "CF", -1), ("precision", "CF", 1), ("precision", "NCF", 1)):
-        wins = [
-            sum(
-                is_positive(sign * (of(results, form, metric, deleted=p) - of(results, rival, metric, deleted=p)))
-                for p in percents
-            )
-            for form in ("BCF-attr", DEFAULT)
-        ]
-        findings = ((f"at {count} of {len(percents)} shares", count == len(percents)) for count in wins)
-        study.claim(f"BCF-attr beats {rival} in {metric} as ratings are deleted", "throughout", *findings)
-    falls = {
-        name: of(results, name, "precision", deleted=0) - of(results, name, "precision", deleted=80) for name in models
-    }
-    findings = (
-        (f"{falls[f].mean():.3f} against {falls['NCF'].mean():.3f}", is_positive(falls[f] - falls["NCF"]))
-        for f in ("BCF-attr", DEFAULT)
+    for metric, rival in (("mae", "CF"), ("precision", "CF"), ("precision", "NCF")):
+        leads = (
+            least_of(of_mean(lead(results, form, ("BCF-attr", rival), metric, deleted=p)) for p in percents)
+            for form in FORMS
+        )
+        findings = (Finding(each, remark=" at the worst share") for each in leads)
+        study.claim(
+            f"BCF-attr beats {rival} in {metric.replace('mae', 'MAE')} as ratings are deleted", "throughout", *findings
+        )
+    falls = (
+        np.subtract(*(lead(results, form, ("BCF-attr", "NCF"), "precision", deleted=p) for p in (0, 80)))
+        for form in FORMS
     )
-    study.claim("Its precision falls faster than NCF's", "faster", *findings)
+    study.claim("Its precision falls faster than NCF's", "faster", *(Finding(of_mean(fall)) for fall in falls))
     for metric in ("mae", "precision"):
-        change = of(results, "ICP", metric, deleted=80).mean() / of(results, "ICP", metric, deleted=0).mean() - 1
-        study.claim(f"ICP's {metric} stays flat", "flat", (f"moves by {change:+.0%}", abs(change) < 0.1))
+        pairs = ([of(results, f"{form} ICP", metric, deleted=p) for p in (0, 80)] for form in FORMS)
+        findings = (Finding(of_mean((after - before) / before.mean()), -0.1, 0.1, "+.0%") for before, after in pairs)
+        study.claim(f"ICP's {metric.replace('mae', 'MAE')} stays flat", "flat", *findings)
 
 
 def _cold_users(study: Study) -> None:
@@ -156,7 +141,7 @@ def _cold_users(study: Study) -> None:
         ratings = study.movielens(name)
         people, splits = ratings.user_attributes, list(fr.split.kfold(ratings, by_user=True))
         shuffled = people.sample(frac=1, random_state=0).set_axis(people.index)
-        models = {"Popular": fr.Popular(), **_published("BCF-attr"), DEFAULT: fr.BCF()}
+        models = {"Popular": fr.Popular(), **in_both_forms({"BCF-attr": fr.BCF()})}
         mixed = [(fr.Ratings(train, user_attributes=shuffled), test) for train, test in splits]
         frames = [(train.to_frame(), test.to_frame()) for train, test in splits]
         errors = [
@@ -167,18 +152,18 @@ def _cold_users(study: Study) -> None:
             [
                 pd.DataFrame({"model": "item means", "mae": errors}),
                 fr.compare(models, splits=splits, relevant=3),
-                fr.compare({f"{DEFAULT}, shuffled": fr.BCF()}, splits=mixed, relevant=3),
+                fr.compare({"default BCF-attr, shuffled": fr.BCF()}, splits=mixed, relevant=3),
             ]
         )
         study.parts.append(f"{name}:")
         study.table(results, ["mae", "precision"])
-        gains = [
-            of(results, form, "precision") / of(results, "Popular", "precision") - 1 for form in ("BCF-attr", DEFAULT)
-        ]
+        gains = (
+            of(results, f"{form} BCF-attr", "precision") / of(results, "Popular", "precision") - 1 for form in FORMS
+        )
         study.claim(
             f"Attributes alone beat popularity on {name}",
             "implied",
-            *((f"precision {g.mean():+.1%}", is_positive(g)) for g in gains),
+            *(Finding(of_mean(g), format="+.1%") for g in gains),
         )
 
 

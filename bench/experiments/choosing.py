@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 import fastrec as fr
-from bench import report, workloads
-from bench.experiments.study import Study, is_positive, of
+from bench import workloads
+from bench.experiments.study import Study, of
+from fastrec.evaluation.intervals import of_mean
 from fastrec.models.papers import by_name
 
 # Factors that were fitted to ratings say how much a user would like an item, not whether the user would choose it.
@@ -16,6 +17,7 @@ def _models(ratings: fr.Ratings) -> dict[str, fr.Model]:
     models = {name: model for name in fr.MODELS if isinstance(model := by_name(name), fr.Model)}
     left_out = ["CategoryCF"] * (ratings.item_attributes is None or "genres" not in ratings.item_attributes)
     left_out += ["EASE"] * (ratings.n_items > 20_000)
+    left_out += ["Bias", "BayesianLFM", "KLFM"] * ratings.is_implicit
     return {
         name: model
         for name, model in {**models, "implicit LFM": fr.LFM(feedback="implicit")}.items()
@@ -48,33 +50,35 @@ def _public_sets(study: Study) -> None:
         for metric in metrics:
             label = {"fit_seconds": "fit (s)", "predict_seconds": "evaluate (s)"}.get(metric, metric)
             columns[f"{name} {label}"] = means[metric].round(3 if "seconds" in metric else 4)
-    study.parts.append(report.markdown(pd.DataFrame(columns).reset_index()))
+    study.frame(pd.DataFrame(columns).reset_index())
 
 
-def _odd_inputs(study: Study) -> None:
+def _other_shapes(study: Study) -> None:
     study.section(
-        "Inputs that nobody tuned to",
-        "The synthetic inputs of `pytest bench --data odd`, split 90/10: RMSE / nDCG at 10, as means over users. A "
-        "figure is marked WORSE if it trails `Bias`, or for lists `Popular`, by more than two standard errors. A "
-        "blank does not apply or does not fit.",
+        "Other shapes",
+        "Synthetic inputs, split 90/10: RMSE / nDCG at 10, as means over users. Defaults were mended against the "
+        "awkward ones; the fresh ones are drawn from `--seed`. A figure is marked WORSE if its 95% interval trails "
+        "`Bias`, or for lists `Popular`. A blank does not apply or does not fit.",
     )
     columns = {}
-    for name in ["odd:500-ratings"] if study.is_tiny else workloads.ODD:
+    for name in (
+        ["awkward:500-ratings"] if study.is_tiny else [*workloads.AWKWARD, *workloads.expanded("fresh", study.seed)]
+    ):
         work, cells = workloads.load(name), {}
         results = fr.compare(_models(work.train), splits=[(work.train, work.test)], per_user=True)
         for model in results["model"].unique():
             figures = []
             for metric, baseline, sign in (("rmse", "Bias", 1), ("ndcg", "Popular", -1)):
-                own = of(results, model, metric)
+                own = of(results, model, metric) if metric in results else np.nan
                 applies = not pd.isna(own).all() and (metric == "rmse" or model not in NOT_FOR_LISTS[1:])
-                gaps = sign * (own - of(results, baseline, metric))  # NaN for a user with no target
-                is_worse = applies and is_positive(gaps[~np.isnan(gaps)])
+                gaps = sign * (own - of(results, baseline, metric)) if applies else []  # NaN for a user with no target
+                is_worse = applies and of_mean(gaps).low > 0
                 figures.append(f"{np.nanmean(own):.3f}{' WORSE' * is_worse}" if applies else "-")
             cells[model] = " / ".join(figures)
-        columns[name.removeprefix("odd:")] = cells
-    study.parts.append(report.markdown(pd.DataFrame(columns).rename_axis("model").reset_index()))
+        columns[name] = cells
+    study.frame(pd.DataFrame(columns).rename_axis("model").reset_index())
 
 
 def run(study: Study) -> None:
     _public_sets(study)
-    _odd_inputs(study)
+    _other_shapes(study)

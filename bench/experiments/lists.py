@@ -8,7 +8,7 @@ import pandas as pd
 import scipy.sparse
 
 import fastrec as fr
-from bench import report, workloads
+from bench import workloads
 from bench.experiments.study import Study
 from fastrec.data.times import to_seconds
 from fastrec.models.papers import by_name
@@ -81,7 +81,7 @@ def _records(study: Study) -> None:
             found, seconds = timed(lambda: fr.evaluate(fr.Blend().fit(data), test, n=n, metrics=["recall", "ndcg"]))  # noqa: B023
             row[label] = f"{found['recall']:.4f} / {found['ndcg']:.4f} in {seconds:.1f} s"
         rows.append({"without attributes": "", **row, "published": published})
-    study.parts.append(report.markdown(pd.DataFrame(rows)[["protocol", "Blend", "without attributes", "published"]]))
+    study.frame(pd.DataFrame(rows)[["protocol", "Blend", "without attributes", "published"]])
 
 
 def _by_time(study: Study) -> None:
@@ -119,7 +119,7 @@ def _by_time(study: Study) -> None:
         found = {repr(model): fr.evaluate(model.fit(train), test, **scoring) for model in models}
         found |= {label: fr.evaluate(frame, test, train=train, **scoring) for label, frame in lists.items()}
         columns[name] = {label: round(scores["ndcg"], 4) for label, scores in found.items()}
-    study.parts.append(report.markdown(pd.DataFrame(columns).rename_axis("model").reset_index()))
+    study.frame(pd.DataFrame(columns).rename_axis("model").reset_index())
 
 
 def _every_set(study: Study) -> None:
@@ -150,7 +150,7 @@ def _every_set(study: Study) -> None:
         models["implicit LFM"] = fr.LFM(feedback="implicit")
         found = {label: fr.evaluate(model.fit(train), test, metrics="ndcg")["ndcg"] for label, model in models.items()}
         rows.append({"data": name, **found})
-    study.parts.append(report.markdown(pd.DataFrame(rows).round(4)))
+    study.frame(pd.DataFrame(rows).round(4))
 
 
 def _new_items(study: Study) -> None:
@@ -168,7 +168,7 @@ def _new_items(study: Study) -> None:
         columns[name] = _ranking_new(
             *_of_known_users(ratings.select(~is_hidden), ratings.select(is_hidden)), ratings.items[is_new]
         )
-    study.parts.append(report.markdown(pd.DataFrame(columns).round(4).rename_axis("model").reset_index()))
+    study.frame(pd.DataFrame(columns).round(4).rename_axis("model").reset_index())
 
 
 def _ranking_new(train: fr.Ratings, test: fr.Ratings, new: pd.Index) -> dict[str, float]:

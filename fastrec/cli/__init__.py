@@ -1,16 +1,13 @@
 """The ``fastrec`` command. Commands import the library only when they run, so help is instant."""
 
-import functools
 import gc
 import logging
 import os
-import shlex
 import sys
 import warnings
 
 import click
 
-from fastrec._messages import Option, message_of
 from fastrec._version import __version__
 from fastrec.cli import (
     communities,
@@ -27,22 +24,12 @@ from fastrec.cli import (
     tune,
     update,
 )
+from fastrec.cli.inputs import explained
 from fastrec.cli.output import printable
 
 
-def _spell(command: click.Command | None, option: Option) -> str:
-    """A library keyword as the command's own option, if it has one."""
-    for parameter in command.params if command else ():
-        if parameter.name == option.name:
-            if parameter.secondary_opts:
-                return (parameter.secondary_opts if option.value is False else parameter.opts)[-1]
-            value = "" if option.value is ... else "none" if option.value is False else shlex.quote(str(option.value))
-            return f"{parameter.opts[-1]} {value}".strip()
-    return str(option)
-
-
 def _report(problem: BaseException, args: list[str]) -> None:
-    text = message_of(problem).spelled(functools.partial(_spell, cli.commands.get(args[0])))
+    text = explained(problem, cli.commands.get(args[0]))
     click.echo(f"fastrec: {printable(' '.join(text.split())) or type(problem).__name__}", err=True)
 
 

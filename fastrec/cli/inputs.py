@@ -2,12 +2,16 @@
 
 import ast
 import contextlib
+import functools
 import re
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+
+from fastrec._messages import Option, message_of
 
 _LAYOUTS = ("long", "lists", "wide", "categories")
 
@@ -161,3 +165,18 @@ def cluster(scheduler: str | None, jobs: int | None) -> Iterator[int]:
         raise ImportError("--scheduler needs Dask; install it with: pip install 'dask[distributed]'") from None
     with Client(scheduler, timeout=10), joblib.parallel_config(backend="dask"):
         yield -1
+
+
+def _spell(command: click.Command | None, option: Option) -> str:
+    """A library keyword as the command's own option, if it has one."""
+    for parameter in command.params if command else ():
+        if parameter.name == option.name:
+            if parameter.secondary_opts:
+                return (parameter.secondary_opts if option.value is False else parameter.opts)[-1]
+            value = "" if option.value is ... else "none" if option.value is False else shlex.quote(str(option.value))
+            return f"{parameter.opts[-1]} {value}".strip()
+    return str(option)
+
+
+def explained(problem: BaseException, command: click.Command | None) -> str:
+    return message_of(problem).spelled(functools.partial(_spell, command))

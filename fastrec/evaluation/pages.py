@@ -18,7 +18,7 @@ from fastrec._files import PathLike, replacing, require_writable
 ENDINGS = (".html", ".md")
 _MAX_ROWS = 100_000
 # What Markdown would take for markup or a link. An underscore within a word is neither.
-_MARKUP = re.compile(r"[\\`*\[\]<>&|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\`*\[\]<>&|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.IGNORECASE)
 
 
 def text_of(value: Any) -> str:
