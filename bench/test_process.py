@@ -21,6 +21,7 @@ model.recommend(1, n=3), fr.evaluate(model, test)
 
 
 def _python(*args: Any, folder: Path | None = None, **environment: str) -> str:
+    environment["PYTHONDONTWRITEBYTECODE"] = ""  # pip compiled the peers' sources, and would compile ours
     command = [sys.executable, *map(str, args)]
     return subprocess.run(
         command, cwd=folder, env=os.environ | environment, check=True, capture_output=True, text=True

@@ -12,6 +12,7 @@ import pyarrow.parquet
 import pytest
 
 import fastrec as fr
+from bench import workloads
 from bench.race import Entrant, Race, on, slow
 from bench.workloads import Workload
 
@@ -45,8 +46,8 @@ def _race_reading(race: Race, job: str, path: Path, **options: Any) -> None:
 
 @pytest.mark.parametrize(("order", "sep"), [("by user", ","), ("by user", "::"), slow("shuffled", "\t")])
 def test_read_ratings(race: Race, work: Workload, tmp_path: Path, order: str, sep: str) -> None:
-    if sep == "::" and work.ratings.user_ids.are_strings:
-        pytest.skip("pyarrow cannot split these ids at double colons")
+    if sep == "::" and work.name not in ("ml-100k", "ml-1m", workloads.TINY):
+        pytest.skip("pyarrow can split only plain numbers at double colons")
     path, frame = tmp_path / "ratings.txt", _as_published(work, order)
     path.write_text(frame.to_csv(index=False, sep="\t").replace("\t", sep), encoding="utf-8")
     # pyarrow splits at single colons, and skips the empty columns between them.

@@ -74,7 +74,7 @@ def _shipped(client: Any, shared: Any) -> Iterator[str]:
 
 def count_workers(n_jobs: int | None) -> int:
     """How many jobs would run at once. None takes the number from joblib's active configuration."""
-    if n_jobs is None and "joblib" not in sys.modules:  # nobody can have configured it
+    if n_jobs in (None, 1) and "joblib" not in sys.modules:  # nobody can have configured it
         return 1
     return int(imported("joblib").effective_n_jobs(n_jobs))
 

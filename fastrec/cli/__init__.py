@@ -1,5 +1,6 @@
 """The ``fastrec`` command. Commands import the library only when they run, so help is instant."""
 
+import atexit
 import gc
 import logging
 import os
@@ -66,9 +67,18 @@ def run() -> None:
     for stream in (sys.stdout, sys.stderr):  # a pipe's encoding may lack the letters of an id
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(500_000)
-    status = main()
-    gc.freeze()
-    sys.exit(status)
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # before the libraries' own handlers, so that it runs after them
+    statuses.append(main())
+    sys.exit(statuses[0])
+
+
+def _leave(statuses: list[int]) -> None:
+    """Skip the teardown of modules, which takes longer than most commands' work."""
+    if statuses == [0]:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(0)
 
 
 def main(args: list[str] | None = None) -> int:

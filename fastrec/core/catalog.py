@@ -34,7 +34,7 @@ class Catalog:
         self._caps: dict[str, Caps] = {}
 
     def __len__(self) -> int:
-        return len(self.targets)
+        return len(self.targets.values)
 
     @derived
     def feedback(self) -> Feedback:
@@ -127,7 +127,8 @@ class Catalog:
         return self.seen.with_empty_row()
 
     def filters(self, users: Array, exclude_seen: bool) -> Filters:
-        rows = np.where((users >= 0) & exclude_seen, users, np.int32(len(self.users)))
+        is_plain = exclude_seen and len(users) == 1 and users.item() >= 0
+        rows = users if is_plain else np.where((users >= 0) & exclude_seen, users, np.int32(len(self.users)))
         return Filters(self.seen_or_nothing, rows, self._usual_penalty)
 
     # Titles, caps and likeness.

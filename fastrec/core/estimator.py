@@ -8,7 +8,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Iterator
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -105,21 +105,31 @@ def state_of(model: Fitted) -> Fitted:
     state = model._state
     if state is None:
         return model
+    own, fitted = vars(model), vars(state)
     for name in defaults_of(type(model)):
-        now, then = getattr(model, name), getattr(state, name)
+        now, then = own[name], fitted[name]
         if now is not then and name != "n_threads" and not np.array_equal(now, then):
             raise ValueError(f"{name} has changed since this {type(model).__name__} was fitted; call fit again")
     return state
 
 
-@contextlib.contextmanager
-def serving(model: Fitted) -> Iterator[Fitted]:
-    """Yield the fitted state, with the model's thread count in force."""
-    state = state_of(model)
-    if model.n_threads is not None:
-        check("n_threads", model.n_threads, Threads)
-    with threads.limit(None if state is model else model.n_threads):
-        yield state
+class serving(Generic[Fitted]):
+    """Yield the fitted state, with the model's thread count in force. A generator would add a tenth to ``top``."""
+
+    def __init__(self, model: Fitted) -> None:
+        self.state, self.limit = state_of(model), None
+        if model.n_threads is not None and self.state is not model:
+            check("n_threads", model.n_threads, Threads)
+            self.limit = threads.limit(model.n_threads)
+
+    def __enter__(self) -> Fitted:
+        if self.limit:
+            self.limit.__enter__()
+        return self.state
+
+    def __exit__(self, *failure: Any) -> None:
+        if self.limit:
+            self.limit.__exit__(*failure)
 
 
 def lacking(model: Estimator, ability: str, hook: str) -> NotImplementedError:

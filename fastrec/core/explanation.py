@@ -33,9 +33,14 @@ def explanation(terms: list[Terms]) -> pd.DataFrame:
         for place, value in enumerate(np.atleast_1d(each.contributions))
         if value or each.ids is None
     ]
-    frame = pd.DataFrame(rows, columns=["source", "id", "contribution"], dtype=object)
-    frame = frame.astype({"source": str, "contribution": float})
-    return frame.sort_values("contribution", ascending=False, kind="stable", ignore_index=True)
+    rows.sort(key=lambda row: -row[2])
+    sources, ids, values = zip(*rows, strict=True) if rows else ((), (), ())
+    columns = {
+        "source": np.array(sources, object),
+        "id": pd.Series(np.fromiter(ids, object, len(ids)), dtype=object, copy=False),
+        "contribution": np.array(values, float),
+    }
+    return pd.DataFrame(columns, copy=False)
 
 
 def items_named(frame: pd.DataFrame, terms: list[Terms] | pd.DataFrame, items: Ids) -> Array:

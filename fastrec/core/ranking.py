@@ -1,7 +1,7 @@
 """Ranking, as a function of scores and filters, and from a ranking to a frame."""
 
-import functools
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +12,13 @@ from fastrec.data.ids import Ids
 from fastrec.data.ratings import is_sparse
 from fastrec_kernels.ranking.pairs import scores_at
 from fastrec_kernels.ranking.rules import Rules, top_by_rules
-from fastrec_kernels.ranking.scores import Ranking, Scores
+from fastrec_kernels.ranking.scores import Factors, Ranking, Scores, take_rows
 from fastrec_kernels.runtime import threads
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr, sort_pairs, writable
 
 ONLY_ROW = np.zeros(1, np.int32)
+_CACHED_PLACES = 1 << 16  # factors lose nothing in small blocks, so their long lists are sorted within the cache
 
 
 class Scorer(NamedTuple):
@@ -29,7 +30,7 @@ class Scorer(NamedTuple):
 
     def __call__(self, rows: Array) -> Scores:
         scores = self.score(rows)
-        if isinstance(scores, tuple) and not isinstance(scores, Csr):
+        if isinstance(scores, tuple) and type(scores) is not Csr:
             return scores  # type: ignore[return-value]
         scores = scores.toarray() if is_sparse(scores) else scores.to_dense() if isinstance(scores, Csr) else scores
         scores, expected = writable(np.asarray(scores, np.float32)), (len(rows), self.n_targets)
@@ -40,15 +41,19 @@ class Scorer(NamedTuple):
 
 def rank(scorer: Scorer, rows: Array, n: int, rules: Rules) -> Ranking:
     """The best ``n`` targets that the rules allow, for each row."""
-    n = int(min(n, scorer.n_targets))
+    n = int(min(n, scorer.n_targets or 1))
     if len(rows) == 1:
         return top_by_rules(scorer(rows), rules, n)
     require_memory(48 * n * len(rows), f"Listing {n:,} for each of {len(rows):,}", "Ask for a part at a time.")
     ranking = Ranking(np.empty((len(rows), n), np.int32), np.empty((len(rows), n), np.float32))
 
     def rank_block(start: int, stop: int) -> None:
-        block = top_by_rules(scorer(rows[start:stop]), rules.take(slice(start, stop)), n)
-        ranking.columns[start:stop], ranking.scores[start:stop] = block
+        scores = scorer(rows[start:stop])
+        step = 16 * max(1, _CACHED_PLACES // 16 // n) if isinstance(scores, Factors) else stop - start
+        for first in range(start, stop, step):
+            part = slice(first, min(stop, first + step))
+            own = scores if step >= stop - start else take_rows(scores, slice(first - start, part.stop - start))
+            ranking.columns[part], ranking.scores[part] = top_by_rules(own, rules.take(part), n)
 
     with progress("Ranking", len(rows), "lists") as advance:
         threads.spread(rank_block, len(rows), scorer.block_size, advance)
@@ -68,7 +73,7 @@ def score_pairs(scorer: Scorer, rows: Array, columns: Array) -> Array:
     return scores
 
 
-@functools.cache
+@cache
 def _header(names: tuple[str, ...]) -> pd.Index:
     return pd.Index(names)
 
@@ -77,14 +82,29 @@ def as_frame(
     ranking: Ranking, targets: Ids, name: str, owners: dict[str, Any] | None = None, titles: Any = None
 ) -> pd.DataFrame:
     """A row for each listed target: its list's ``owners``, its id under ``name``, its score and its rank."""
-    (n_rows, n), listed = ranking.columns.shape, ranking.columns >= 0
-    lengths, cells = np.full(n_rows, n), [*map(np.ravel, ranking), np.tile(np.arange(1, n + 1), n_rows)]
-    if not listed.all():
-        lengths, cells = listed.sum(axis=1), [column[listed.ravel()] for column in cells]
-    columns = {label: ids.repeat(lengths) for label, ids in (owners or {}).items()}
-    columns |= {name: targets.take(cells[0]), "score": cells[1], "rank": cells[2]}
+    (n_rows, n), cells = ranking.columns.shape, [*map(np.ravel, ranking)]
+    listed: Any = slice(None)
+    lengths = np.full(n_rows, n)
+    if ranking.columns[:, -1].min(initial=0) < 0:
+        lengths, listed = (ranking.columns >= 0).sum(axis=1), cells[0] >= 0
+    positions = cells[0][listed]
+    makers: dict[str, Callable[[], Any]] = {
+        label: partial(ids.repeat, lengths) for label, ids in (owners or {}).items()
+    }
+    makers |= {name: lambda: targets.take(positions), "score": lambda: cells[1][listed]}
+    makers["rank"] = lambda: np.tile(np.arange(1, n + 1), n_rows)[listed]
     if titles is not None:
-        columns["title"] = titles.take(cells[0])
+        makers["title"] = lambda: titles.take(positions)
+    return frame_of(makers, len(positions))
+
+
+def frame_of(makers: dict[str, Callable[[], Any]], n_rows: int) -> pd.DataFrame:
+    """Long columns are made side by side."""
+    calls = list(makers.values())
+    parts = threads.spread(
+        lambda a, b: [call() for call in calls[a:b]], len(calls), 1 if n_rows > 200_000 else len(calls)
+    )
+    columns = dict(zip(makers, (column for part in parts for column in part), strict=True))
     frame = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
     frame.columns = _header(tuple(columns)).view()  # building this index is half the time of a call for one user
     return frame

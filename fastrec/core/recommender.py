@@ -164,10 +164,10 @@ class Recommender(Estimator):
                 raise ValueError(f"top takes one user, not {len(positions):,}; recommend takes many")
             if unknown == "raise":
                 state.user_ids_.require(asked)
-            score = state._score_users if positions[0] >= 0 else state._score_strangers
+            score = state._score_users if positions.item() >= 0 else state._score_strangers
             columns, scores = rank(Scorer(score, len(state.catalog_)), positions, n, rules)
-            listed = slice(None) if columns[0, -1] >= 0 else slice(columns.argmin())
-            return state.catalog_.targets.values.take(columns[0, listed]), scores[0, listed]
+            listed = 0 if columns.item(-1) >= 0 else (0, slice(columns.argmin()))
+            return state.catalog_.targets.values.take(columns[listed]), scores[listed]
 
     def score(self, users: Any, items: Any) -> Array:
         """The score that each pair of ids has in lists. One user goes with many items, and the reverse.

@@ -12,7 +12,7 @@ import pandas as pd
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 
 from fastrec.data.columns import as_frame, pick_columns
-from fastrec.data.ids import Ids, as_column
+from fastrec.data.ids import Ids
 from fastrec.data.interactions import MAX_ROWS, Interactions
 from fastrec.data.ratings import Ratings, is_sparse
 from fastrec.data.rows import is_blank
@@ -126,10 +126,14 @@ class Baskets:
         try:  # the quickest way from Python's integers to an array
             column = np.frombuffer(struct.pack(f"{len(column)}q", *column), np.int64)
         except struct.error:
-            column = as_column(column)
-            filled = np.flatnonzero(~is_blank(pd.Series(column, dtype=object)))
-            indptr, column = filled.searchsorted(indptr), column[filled]
-        vars(self).update(vars(self.from_items(indptr, column)))
+            column, distinct = pd.factorize(np.fromiter(column, object, len(column)))
+            is_item = np.append(~is_blank(pd.Series(distinct, dtype=object)), False)
+            ids, places = Ids.encode(distinct[is_item[:-1]], "item")
+            filled = np.flatnonzero(is_item[column])
+            positions = places[np.cumsum(is_item)[column[filled]] - 1]
+            vars(self).update(vars(self.from_rows(filled.searchsorted(indptr), positions, ids.values)))
+        else:
+            vars(self).update(vars(self.from_items(indptr, column)))
 
     def __len__(self) -> int:
         return self.by_item.n_columns

@@ -97,7 +97,7 @@ class Ids:
     def __reduce__(self) -> tuple[Any, ...]:
         return Ids, (self.values, self.noun)
 
-    @property
+    @derived
     def are_strings(self) -> bool:
         return len(self) > 0 and isinstance(self.values[0], str)
 
@@ -138,8 +138,8 @@ class Ids:
         if ids is self:
             return np.arange(len(self), dtype=np.int32)
         if type(ids) in (int, str) and isinstance(ids, str) == self.are_strings:
-            place = min(bisect.bisect_left(self._sequence, ids), len(self) - 1)
-            return np.array([place if place >= 0 and self._sequence[place] == ids else -1], np.int32)
+            place = bisect.bisect_left(known := self._sequence, ids)
+            return np.array([place if place < len(known) and known[place] == ids else -1], np.int32)
         column = ids.values if isinstance(ids, Ids) else as_column(ids)
         if _is_signed_integers(column) or len(column) < 100:
             if not _is_signed_integers(column) and (missing := pd.isna(column)).any():

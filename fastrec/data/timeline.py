@@ -58,7 +58,8 @@ class Timeline:
         return numbers.view(self.dtype)
 
     def keep(self, mask: Array) -> Self:
-        return replace(self, ticks=self.ticks[mask], rows=None if self.rows is None else self.rows[mask])
+        kept = np.flatnonzero(mask)  # several times quicker than a scattered mask
+        return replace(self, ticks=self.ticks[kept], rows=None if self.rows is None else self.rows[kept])
 
     def arranged(self, indptr: Array, order: Array) -> Self:
         """The times of a table, after ``order`` has sorted its rows by user."""

@@ -20,10 +20,14 @@ def _holm(p_values: Array) -> Array:
 
 def _paired(differences: Array, confidence: float, n_resamples: int, rng: np.random.Generator) -> dict[str, float]:
     n, observed = len(differences), differences.mean()
-    means = np.array([differences[rng.integers(n, size=n)].mean() for _ in range(n_resamples)])
+    step = 1 + 2**16 // n
+    shapes = [(min(step, n_resamples - start), n) for start in range(0, n_resamples, step)]
+    means = np.concatenate([differences.take(rng.integers(n, size=shape)).mean(axis=1) for shape in shapes])
     low, high = np.quantile(means, [(1 - confidence) / 2, (1 + confidence) / 2])
     # Were the models alike, each user's difference could as well have had the other sign.
-    flipped = np.array([np.where(rng.random(n) < 0.5, differences, -differences).mean() for _ in range(n_resamples)])
+    flipped = (
+        np.concatenate([np.einsum("ij,j->i", np.sign(0.5 - rng.random(shape)), differences) for shape in shapes]) / n
+    )
     p_value = (1 + np.count_nonzero(np.abs(flipped) >= abs(observed) * (1 - 1e-12))) / (1 + n_resamples)
     error = differences.std(ddof=1) / n**0.5
     return {"difference": observed, "std_error": error, "low": low, "high": high, "p_value": p_value, "n_users": n}

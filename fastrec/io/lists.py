@@ -31,7 +31,8 @@ class Lists(NamedTuple):
     lines: Array
 
     def row(self, number: int) -> list[str]:
-        return [str(value) for value in self.values.iloc[self.indptr[number] : self.indptr[number + 1]]]
+        values = self.values.array[self.indptr[number] : self.indptr[number + 1]]
+        return [str(value) for value in values.tolist()]
 
     def below(self, n_rows: int) -> "Lists":
         start = self.indptr[n_rows]
@@ -128,7 +129,7 @@ def count_headings(lists: Lists) -> int:
 
 
 def without_headings(lists: Lists, source: Source) -> Lists:
-    header, n_headings = source.options.header, count_headings(lists)
+    header, n_headings = source.options.header, 0 if source.options.header is False else count_headings(lists)
     if header is None and n_headings:
         raise ValueError(
             Message(f"Cannot tell whether line {lists.lines[0]}, {lists.row(0)[:5]}, is a header; ", HEADER_OR_NOT)

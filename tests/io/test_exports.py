@@ -9,7 +9,7 @@ import pytest
 
 import fastrec as fr
 from fastrec._messages import Option, message_of
-from fastrec.io.readers import read_pairs
+from fastrec.io.model_inputs import read_pairs
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 TWO = [["ann", "tea", 5], ["bob", "jam", 4]]

@@ -123,11 +123,15 @@ class FactorModel(Model):
     def _block_size(self, n_users: int) -> int:
         return int(min(512, max(16, 2**31 // (len(self.item_ids_) * (self._rank + 16)) // 16 * 16)))
 
+    @derived
+    def _level(self) -> Array:
+        return np.full(1, self.mean_, np.float32)
+
     def _score_vectors(self, factors: Array, biases: Array) -> Scores:
-        return Factors(factors, biases + np.float32(self.mean_), self._space.panels, self.item_biases_)
+        return Factors(factors, biases + self._level, self._space.panels, self.item_biases_)
 
     def _score_users(self, users: Array) -> Scores:
-        return self._score_vectors(self.user_factors_[users], self.user_biases_[users])
+        return self._score_vectors(self.user_factors_.take(users, 0), self.user_biases_[users])
 
     def _predict_by_factors(self, users: Array, items: Array) -> Array:
         products = pair_dots(self.user_factors_, self.item_factors_, users, items)

@@ -132,5 +132,7 @@ def top_of_factors(factors: Factors, filters: Filters, caps: Caps, n: int) -> Ra
         np.full(padded(width // PANEL), BARRED),
         np.zeros(len(caps.limits), np.int32),
     )
-    _select(factors.penalised(filters), filters, caps, room, out := Ranking.empty(n_rows, n))
+    bias = filters.penalty.copy()
+    bias[: len(factors.column_bias)] += factors.column_bias
+    _select(factors._replace(column_bias=bias), filters, caps, room, out := Ranking.empty(n_rows, n))
     return out

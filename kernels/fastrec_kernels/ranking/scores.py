@@ -21,11 +21,6 @@ class Factors(NamedTuple):
     panels: Array
     column_bias: Array
 
-    def penalised(self, filters: "Filters") -> "Factors":
-        bias = filters.penalty.copy()
-        bias[: len(self.column_bias)] += self.column_bias
-        return Factors(self.rows, self.row_bias, self.panels, bias)
-
 
 class Panels(NamedTuple):
     """Scores ``rows @ dense``, where ``panel(first)`` gives the 64 columns of ``dense`` from ``first`` on."""
@@ -73,7 +68,7 @@ class Shortlist(NamedTuple):
 Scores = Array | Factors | Votes | Signed | Stretches | Shortlist
 
 
-def take_rows(scores: Any, rows: Array) -> Any:
+def take_rows(scores: Any, rows: Any) -> Any:
     """Some rows of any form of scores but stretches."""
     if isinstance(scores, Factors):
         return scores._replace(rows=scores.rows[rows], row_bias=scores.row_bias[rows])

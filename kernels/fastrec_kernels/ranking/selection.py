@@ -134,19 +134,19 @@ def push(keys: Array, count: int, floor: float, n: int, score: float, column: in
 
 
 @kernel
-def _unpack(keys: Array, row_bias: Array, out: Ranking) -> None:
+def _unpack(keys: Array, row_bias: Array, columns: Array, scores: Array) -> None:
     for row in range(len(keys)):
-        for place in range(keys.shape[1]):
+        for place in range(columns.shape[1]):
             key = keys[row, place]
-            out.columns[row, place] = -1 if key == NOTHING else key & 0xFFFFFFFF
-            out.scores[row, place] = 0 if key == NOTHING else score_of(key) + row_bias[row]
+            columns[row, place] = -1 if key == NOTHING else key & 0xFFFFFFFF
+            scores[row, place] = 0 if key == NOTHING else score_of(key) + row_bias[row]
 
 
-def in_order(keys: Array, row_bias: Array) -> Ranking:
-    keys.sort(axis=1)
-    ranking = Ranking(np.empty(keys.shape, np.int32), np.empty(keys.shape, np.float32))
-    _unpack(keys, row_bias, ranking)
-    return ranking
+def in_order(keys: Array, n: int, row_bias: Array) -> Ranking:
+    keys.sort()
+    columns, scores = np.empty((len(keys), n), np.int32), np.empty((len(keys), n), np.float32)
+    _unpack(keys, row_bias, columns, scores)
+    return Ranking(columns, scores)
 
 
 @kernel
@@ -158,4 +158,4 @@ def _close_all(keys: Array, counts: Array, out: Array) -> None:
 def ranking_of(keys: Array, counts: Array, n: int) -> Ranking:
     """The best ``n`` of the keys that each row has gathered."""
     _close_all(keys, counts, best := np.empty((len(keys), n), np.int64))
-    return in_order(best, np.zeros(len(keys), np.float32))
+    return in_order(best, n, np.zeros(len(keys), np.float32))

@@ -1,6 +1,7 @@
 """The one top-N, over any form of scores, which arrive a cache-sized tile at a time."""
 
 import functools
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,9 @@ from .selection import gather_best, in_order, keep_best, key_of, push, ranking_o
 
 _TILE = 4096
 _BATCH = 16
+_NONE = np.empty((0, 0), np.float32)
+_NO_FACTORS = Factors(_NONE, np.empty(0, np.float32), _NONE[None], np.empty(0, np.float32))
+_latest = threading.local()
 _NEGLIGIBLE = 1e-26  # more than any count of nudges
 
 
@@ -71,19 +75,23 @@ def _offer(pool: _Pool, slot: int, filters: Filters, row: int, first: int, lengt
 
 
 @kernel
-def _select(factors: Factors, dense: Array, floor: float, filters: Filters, pool: _Pool, out: Array) -> None:
-    """Rank ``dense`` if it has rows, and otherwise ``factors``, whose column bias holds the penalty."""
-    n_rows, n = out.shape
-    penalty = factors.column_bias
-    for batch in range(0, n_rows, len(pool.keys)):
-        size = min(len(pool.keys), n_rows - batch)
+def _select(scores: tuple, dense: Array, floor: float, barred: tuple, room: tuple, n: int, out: Array) -> None:
+    """Write the keys of at least the ``n`` best of ``dense`` if it has rows, and otherwise of the factors.
+
+    Named tuples come as plain ones, since Numba takes half as long to recognise them as to rank a row.
+    """
+    factors, filters, pool = Factors(*scores), Filters(Csr(*barred[0]), barred[1], barred[2]), _Pool(*room)
+    penalty, biases = filters.penalty, pool.tile[len(pool.keys)]
+    for batch in range(0, len(out), len(pool.keys)):
+        size = min(len(pool.keys), len(out) - batch)
         for slot in range(size):
             _open(pool, slot, filters, batch + slot, floor)
         for first in range(0, len(penalty), _TILE):
             length = min(_TILE, len(penalty) - first)
             if not len(dense):
+                _copy_penalised(factors.column_bias[first:], penalty[first : first + length], biases)
                 for column in range(0, length, PANEL):
-                    start, panel = load4(penalty, first + column), (first + column) // PANEL
+                    start, panel = load4(biases, column), (first + column) // PANEL
                     multiply_panel(factors.rows[batch : batch + size], factors.panels, panel, start, pool.tile, column)
             for slot in range(size):
                 if len(dense):
@@ -145,14 +153,24 @@ def _top_up(reserve: Array, reserve_scores: Array, filters: Filters, marks: Arra
         _mark_seen(filters, row, marks, np.False_)
 
 
-def _pool(n_rows: int, n: int, n_columns: int) -> _Pool:
+def _pool(n_rows: int, n: int, n_columns: int) -> tuple:
+    """A thread keeps its latest small one, since making it takes as long as ranking one row."""
+    if getattr(_latest, "shape", None) == (n_rows, n, n_columns):
+        return _latest.pool
+    pool = _new_pool(n_rows, n, n_columns)[:]
+    if n <= _TILE:
+        _latest.shape, _latest.pool = (n_rows, n, n_columns), pool
+    return pool
+
+
+def _new_pool(n_rows: int, n: int, n_columns: int) -> _Pool:
     return _Pool(
         keys=np.empty((n_rows, 2 * n + 2 * PANEL), np.int64),
         counts=np.empty(n_rows, np.int64),
         floors=np.empty(n_rows, np.float32),
         seen_cursors=np.empty(n_rows, np.int64),
         # The odd stride keeps the rows of a batch from competing for the same cache sets.
-        tile=aligned_zeros(n_rows, min(_TILE, n_columns) + LANES),
+        tile=aligned_zeros(n_rows + 1, min(_TILE, n_columns) + LANES),
         maxima=room_for_maxima(n),
     )
 
@@ -204,22 +222,23 @@ def _top_of_panels(scores: Panels, floor: float, filters: Filters, n: int) -> Ra
 
 def top_of_block(scores: Array | Csr | Factors, floor: float, filters: Filters, n: int) -> Ranking:
     n_rows, n_columns = len(filters.rows), len(filters.penalty)
-    keys, row_bias, none = np.empty((n_rows, n), np.int64), np.zeros(n_rows, np.float32), np.empty((0, 0), np.float32)
+    keys = np.empty((n_rows, n + n // 16), np.int64)  # to sort a few too many is quicker than to weed them out
+    barred = filters.seen[:], filters.rows, filters.penalty
+    if isinstance(scores, Factors):
+        _select(scores[:], _NONE, floor, barred, _pool(min(_BATCH, n_rows), n, n_columns), n, keys)
+        return in_order(keys, n, scores.row_bias)
     if isinstance(scores, Csr):
         room = np.empty(max(n, scores.degrees.max()) + 1, np.int64)
         _select_sparse(scores, floor, filters, np.zeros(n_columns, np.bool_), room, keys)
-    elif isinstance(scores, Factors):
-        row_bias = scores.row_bias
-        _select(scores.penalised(filters), none, floor, filters, _pool(min(_BATCH, n_rows), n, n_columns), keys)
     else:
-        _select(
-            Factors(none, row_bias, none[None], filters.penalty), scores, floor, filters, _pool(1, n, n_columns), keys
-        )
-    return in_order(keys, row_bias)
+        _select(_NO_FACTORS[:], scores, floor, barred, _pool(1, n, n_columns), n, keys)
+    return in_order(keys, n, np.zeros(n_rows, np.float32))
 
 
 def top_n(scores: Scores | Panels, filters: Filters, n: int) -> Ranking:
     """The ``n`` best columns for each row of ``filters``. Ties go to the lower column; NaN is never listed."""
+    if isinstance(scores, Factors):
+        return top_of_block(scores, -np.inf, filters, n)
     if isinstance(scores, Stretches):
         spans = scores.spans(len(filters.rows))
         return joined(
