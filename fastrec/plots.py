@@ -5,7 +5,7 @@ import importlib.util
 import io
 import textwrap
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -77,9 +77,11 @@ def log_axes(axes: Any, which: str = "xy") -> None:
         axis.set_minor_formatter(NullFormatter())
 
 
-def in_words(name: Any) -> str:
-    """A model's label for an axis or a legend."""
+def in_words(name: Any, names: Iterable[Any]) -> str:
+    """A model's label, among others, for an axis or a legend."""
     text = "".join(each if each.isprintable() else " " for each in str(name)).replace("published:", "published ")
+    if f"published:{name}".lower() in (str(other).lower().replace("-", "") for other in names):
+        text = f"default {text}"
     return textwrap.fill(text, 44, max_lines=2, placeholder="…")
 
 
@@ -90,9 +92,9 @@ def intervals(
     height = 1.1 + 0.3 * max(map(len, figures.values()))
     with panels(path, len(figures), (4.6 if len(figures) > 1 else 8, height)) as all_axes:
         for axes, (title, rows) in zip(all_axes, figures.items(), strict=True):
-            table = pd.DataFrame(list(rows.values()), list(map(in_words, rows)), ["mean", "low", "high"]).dropna(
-                subset="mean"
-            )
+            table = pd.DataFrame(
+                list(rows.values()), [in_words(name, rows) for name in rows], ["mean", "low", "high"]
+            ).dropna(subset="mean")
             ends = (table[["low", "high"]].sub(table["mean"], axis=0).abs().fillna(0)).T
             axes.errorbar(table["mean"], range(len(table)), xerr=ends, fmt="o", capsize=2)
             axes.set(title=title, yticks=range(len(table)), yticklabels=table.index, ylim=(len(table) - 0.4, -0.6))
@@ -116,7 +118,7 @@ def scaling(results: pd.DataFrame, path: Target) -> None:
         for row, (family, members) in enumerate(families):
             own_axes = all_axes[row * len(titles) :][: len(titles)]
             for number, ((model, count), points) in enumerate(members.groupby(["model", "threads"], sort=False)):
-                label = in_words(model) + f", {count} threads" * (results["threads"].nunique() > 1)
+                label = in_words(model, results["model"]) + f", {count} threads" * (results["threads"].nunique() > 1)
                 style = {"marker": "os^Dv<>"[number % 7], "markersize": 3, "label": label}
                 for axes, name in zip(own_axes, titles, strict=True):
                     shown = points[points["status"] == "ok"] if name == "peak_gb" else points

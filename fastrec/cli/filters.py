@@ -50,6 +50,12 @@ def read_ids(model: Any, path: str, ids: Any, encoding: str | None, users: Any =
 def keywords(model: Any, options: dict[str, Any], output: Path | None) -> dict[str, Any]:
     """``list_options`` as the library takes them."""
     targets = model.catalog_.targets
+    if (
+        options["exclude_file"]
+        and Path(options["exclude_file"]).is_file()
+        and not Path(options["exclude_file"]).stat().st_size
+    ):
+        options = options | {"exclude_file": None}  # nothing to leave out today
     items, barred = (
         read_ids(model, options[name], targets, options["encoding"], model.user_ids_) if options[name] else None
         for name in ("items_file", "exclude_file")

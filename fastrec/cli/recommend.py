@@ -45,4 +45,6 @@ def command(
     if unknown == "popular" and (n_unknown := int((model.user_ids_.positions(named) < 0).sum())):
         click.echo(f"fastrec: {n_unknown} of these users are unknown, and get the most popular", err=True)
     with inputs.cluster(options["scheduler"], options["jobs"]) as n_jobs:
-        emit(model.recommend(asked or None, unknown=unknown, n_jobs=n_jobs, **keywords), output)
+        emit(
+            model.recommend(asked if users or users_file else None, unknown=unknown, n_jobs=n_jobs, **keywords), output
+        )

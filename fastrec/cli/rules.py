@@ -20,8 +20,8 @@ def _advice(itemsets: Any, deriving: dict[str, Any], support: str) -> str:
 
     rules: Any = association_rules(itemsets, min_confidence=0).to_frame() if itemsets.kind == "all" else []
     if not len(rules):
-        longer = ", or raise --max-len" * (len(itemsets) > 0)
-        return f"No set that would do is in {itemsets.min_count:,} baskets; lower {support}{longer}"
+        what = "No two items are together" if len(itemsets) else "No item is"
+        return f"{what} in {itemsets.min_count:,} baskets; lower {support}"
     sure = rules[rules["confidence"] >= deriving["min_confidence"]]
     if len(sure):
         return f"The highest lift of a rule is {sure['lift'].max():.3g}; lower --min-lift"
@@ -63,7 +63,7 @@ def command(
     """Mine association rules from the baskets in DATA.
 
     In a named data set, a basket is a user's items. Without a threshold, the support falls from 0.05 until there
-    are a hundred rules.
+    are a hundred rules, but not below five baskets.
     """
     from fastrec.data.baskets import Baskets
     from fastrec.data.ids import Ids
@@ -88,7 +88,7 @@ def command(
         click.echo(
             itemsets if sets_only else f"{result}, each in at least {itemsets.min_count:,} of {len(baskets):,} baskets"
         )
-    if not len(result):
+    if not len(result) and mining["max_len"] != 1:
         click.echo(
             f"fastrec: {_advice(itemsets, deriving, '--min-count' if 'min_count' in mining else '--min-support')}",
             err=True,

@@ -20,10 +20,14 @@ _TITLE_NAMES = ("title", "name", "item name", "product name", "product title", "
 
 
 def _is_label(column: pd.Series) -> bool:
-    """Dates, fractions and vectors neither name an item nor group it."""
+    """Dates, vectors and measurements that differ from item to item neither name an item nor group it."""
+    if column.dtype.kind == "f":
+        return bool((column.dropna() % 1 == 0).all() or column.nunique() <= max(100, len(column) // 2))
     first = column.iloc[column.notna().argmax()]
-    numbers = np.asarray(column.dropna() if column.dtype.kind == "f" else first)
-    return column.dtype.kind not in "Mm" and not (numbers.dtype.kind == "f" and (numbers != numbers.round()).any())
+    is_vector = isinstance(first, list | tuple | np.ndarray) and any(
+        isinstance(each, float | np.floating) for each in first
+    )
+    return column.dtype.kind not in "Mm" and not is_vector
 
 
 class Labels(Part):
@@ -49,17 +53,24 @@ class Labels(Part):
         return [str(name) for name, column in self.table.items() if _is_label(column)]
 
     def column(self, name: str) -> pd.Series:
-        if name not in self.table or not _is_label(self.table[name]):
+        if name not in self.table:
             raise unknown_name("item attribute", name, self.names())
+        if not _is_label(self.table[name]):
+            raise ValueError(
+                f"The item attribute {name!r} holds dates, vectors or measurements; cut it into bands first"
+            )
         return self.table[name]
 
     def title_column(self) -> str | None:
         names = self.names()
         return next((names[place] for title in _TITLE_NAMES for place in matching_columns(names, "item", title)), None)
 
-    def memberships(self, name: str) -> tuple[Array, Array, Array]:
+    def memberships(self, name: str, splits_text: bool = False) -> tuple[Array, Array, Array]:
         """For each value of a cell: its row, and its number among the distinct labels; and those."""
-        rows, codes, distinct = memberships(self.column(name))
+        column = self.column(name)
+        if splits_text and column.dtype.kind == "O":  # as the readers do
+            column = column.astype(object).map(lambda cell: cell.split("|") if isinstance(cell, str) else cell)
+        rows, codes, distinct = memberships(column)
         numbers, labels = pd.factorize(np.array([label_of(value) for value in distinct.tolist()], object))
         is_value = (labels != "")[numbers[codes]]
         return rows[is_value], numbers[codes][is_value], labels
@@ -104,7 +115,7 @@ def caps_for(labels: Labels | None, items: Ids, max_per: Mapping[str, int]) -> C
     positions, holders, values = items.positions(labels.table.index), [], []
     for name, limit in max_per.items():
         check(f"The cap on {name!r}", limit, Count)
-        rows, codes, distinct = labels.memberships(name)
+        rows, codes, distinct = labels.memberships(name, splits_text=True)
         rows, codes, limit = positions[rows][positions[rows] >= 0], codes[positions[rows] >= 0], min(limit, len(items))
         firsts = np.unique(rows, return_index=True)[1]
         most = min(most, len(items) - len(firsts) + int(np.minimum(np.bincount(codes[firsts]), limit).sum()))

@@ -18,7 +18,12 @@ from fastrec_kernels.sparse.csr import count_pairs
 
 
 def is_for_each_user(given: Any) -> bool:
-    return given is not None and (isinstance(given, Interactions | Mapping) or hasattr(given, "columns"))
+    return given is not None and (isinstance(given, Interactions | Mapping) or len(getattr(given, "columns", "")) > 1)
+
+
+def _as_ids(given: Any) -> Any:
+    """A frame of one column is that column."""
+    return as_frame(given).to_numpy().ravel() if hasattr(given, "columns") else given
 
 
 class Pairs:
@@ -56,7 +61,7 @@ def rules_for(catalog: Catalog, filters: Filters, items: Any, exclude: Any, max_
     if items is not None or exclude is not None:
         if is_for_each_user(items) or is_for_each_user(exclude):
             raise TypeError("This call has no known user, so its filters must be plain item ids, and not a table")
-        filters = filters._replace(penalty=catalog.penalty(items, exclude))
+        filters = filters._replace(penalty=catalog.penalty(_as_ids(items), _as_ids(exclude)))
     if max_per is not None and not isinstance(max_per, Mapping | pd.Series):
         raise TypeError(f"max_per must map item attributes to counts, as {{'category': 2}} does, not be {max_per!r}")
     caps = catalog.caps(dict(max_per)) if max_per is not None and len(max_per) else None

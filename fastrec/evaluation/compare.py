@@ -130,7 +130,11 @@ def compare(
         "data": repr(pairs[0][0] if data is None else data),
         "split": table.attrs["split"],
         "list length": str(options.get("n", 10)),
-        **{name: str(options[name]) for name in ("relevant", "exclude_seen", "per_post") if name in options},
+        **{
+            name: str(options[name])
+            for name in ("relevant", "exclude_seen", "per_post")
+            if options.get(name) is not None
+        },
         "seed": str(random_state),
     }
     table.attrs["setting"] = setting

@@ -52,8 +52,3 @@ def intervals_by_model(results: pd.DataFrame, name: str) -> dict[Any, Interval]:
         values = rows.groupby("user" if "user" in rows and not name.endswith("_seconds") else "fold")[name].mean()
         found[model] = around(values.iloc[0], errors[model][name]) if name in errors.get(model, ()) else of_mean(values)
     return found
-
-
-def describe_intervals(results: pd.DataFrame) -> str:
-    by_folds = "user" not in results and results["fold"].nunique() > 1
-    return f"A figure is a mean, with a 95% interval over the {'folds' if by_folds else 'test users'}."

@@ -13,7 +13,7 @@ from fastrec import plots
 from fastrec._files import PathLike
 from fastrec._version import __version__
 from fastrec.data.columns import as_frame
-from fastrec.evaluation.intervals import Interval, describe_intervals, intervals_by_model
+from fastrec.evaluation.intervals import Interval, around, intervals_by_model
 from fastrec.evaluation.metrics import ERRORS, RANKING
 from fastrec.evaluation.pages import Page, check_destination, text_of
 from fastrec.evaluation.scale import MEASURES, growth
@@ -61,35 +61,49 @@ def plot_comparison(results: pd.DataFrame, target: Any) -> None:
     plots.intervals({_title(name): intervals_by_model(results, name) for name in [*main, "fit_seconds"]}, target)
 
 
+def _method(n_folds: int) -> str:
+    return f"A figure is a mean, and ± its 95% interval over the {'folds' if n_folds > 1 else 'test users'}."
+
+
 def _comparison(page: Page, results: pd.DataFrame) -> None:
-    page.text(f"{describe_intervals(results)} Times leave out compilation.")
-    cells = {
-        name: {m: with_radius(i) for m, i in intervals_by_model(results, name).items()} for name in _measures(results)
-    }
+    if results.duplicated([name for name in ("model", "fold", "user") if name in results]).any():
+        raise ValueError("A model has two rows for one fold; give the models of each comparison names of their own")
+    figures = {name: intervals_by_model(results, name) for name in _measures(results)}
+    if any(interval.radius > 0 for column in figures.values() for interval in column.values()):
+        page.text(_method(1 if "user" in results else results["fold"].nunique()) + " Times leave out compilation.")
+    cells = {name: {model: with_radius(each) for model, each in column.items()} for name, column in figures.items()}
     page.table(pd.DataFrame(cells).rename(columns=_TIMES).rename_axis("model").reset_index())
     with page.plot("Each model's figures, with intervals") as target:
         plot_comparison(results, target)
-    page.heading("Models")
-    described = results.attrs.get("models", {})
-    page.table(
-        pd.DataFrame([(name, described.get(name)) for name in results["model"].unique()], columns=["model", "is"])
-    )
+    if described := [pair for pair in results.attrs.get("models", {}).items() if pair[0] in set(results["model"])]:
+        page.heading("Models")
+        page.table(pd.DataFrame(described, columns=["model", "is"]))
 
 
 def _tuning(page: Page, results: pd.DataFrame) -> None:
-    metric, *_ = _measures(results)
+    metric, n_folds = _measures(results)[0], results.attrs.get("n_folds", 1)
+    results = results.sort_values(metric, ascending=metric in ERRORS, kind="stable")
     settings = results.iloc[:, : results.columns.get_loc(metric)]
-    labels = [each or "the defaults" for each in results.attrs["candidates"]]
-    found = [Interval(*results.attrs["intervals"][row]) for row in results.index]
-    page.text(f"The best is {labels[results.index[0]]}. {results.attrs['method']} The winner's is a little flattering.")
-    page.table(settings.assign(**{metric: list(map(with_radius, found)), "fit (s)": results["fit_seconds"]}))
-    best = {labels[row]: interval for row, interval in zip(results.index[:_MOST_PLOTTED], found, strict=False)}
+    rows = settings.astype(object).to_numpy().tolist()
+    labels = [
+        ", ".join(f"{name}={value}" for name, value in zip(settings, row, strict=True)) or "the defaults"
+        for row in rows
+    ]
+    found = [around(mean, error, n_folds - 1 or np.inf) for mean, error in results[[metric, "std_error"]].to_numpy()]
+    page.text(f"The best is {labels[0]}, whose figure is a little flattering. {_method(n_folds)}")
+    page.table(
+        results.drop(columns=["std", "std_error"])
+        .assign(**{metric: list(map(with_radius, found))})
+        .rename(columns=_TIMES)
+    )
     with page.plot("The best settings, with intervals") as target:
-        plots.intervals({_title(metric): best}, target)
+        plots.intervals({_title(metric): dict(zip(labels[:_MOST_PLOTTED], found, strict=False))}, target)
 
 
 def _scaling(page: Page, results: pd.DataFrame) -> None:
-    page.text("Each point ran in a process of its own. An exponent is a slope on these log axes, with a 95% interval.")
+    page.text(
+        "Each point ran in a process of its own. The table has exponents: slopes on these log axes, with 95% intervals."
+    )
     slopes = growth(results)
     page.table(slopes.assign(**{name: slopes[name].map(with_radius) for name in slopes.columns[2:]}))
     if results[list(MEASURES)].gt(0).any(axis=None):
@@ -107,8 +121,8 @@ def write_report(results: Any, path: PathLike, *, title: str | None = None) -> N
     """
     check_destination(path)
     results = results.results if isinstance(results, Tuning) else as_frame(results)
-    columns = set(results)
-    if "intervals" in results.attrs and "std" in columns:
+    columns = set(results) if len(results) else set()
+    if columns >= {"std", "std_error"} and columns & {*ERRORS, *RANKING}:
         heading, add = "Tuning", _tuning
     elif columns >= {"model", "fold", "fit_seconds"}:
         heading, add = "Comparison", _comparison

@@ -9,7 +9,6 @@ import pandas as pd
 from fastrec._checks import Count, check, checked
 from fastrec.core.recommender import Recommender
 from fastrec.evaluation.compare import compare
-from fastrec.evaluation.intervals import describe_intervals, intervals_by_model
 from fastrec.evaluation.metrics import ERRORS, check_metrics
 
 _MAX_CANDIDATES = 10_000
@@ -61,14 +60,13 @@ def tune(
     results = pd.DataFrame(candidates, dtype=object).infer_objects()
     results[metric], results["std"] = folds[metric].mean(), folds[metric].std()
     results["fit_seconds"] = folds["fit_seconds"].mean()
+    over_users = {number: errors.get(metric) for number, errors in compared.attrs.get("std_errors", {}).items()}
+    results["std_error"] = pd.Series(over_users, dtype=float) if over_users else folds[metric].sem()
     results = results.sort_values(metric, ascending=metric in ERRORS, kind="stable")
-    intervals = intervals_by_model(compared, metric)
     results.attrs = {
         "split": compared.attrs["split"],
         "setting": {"model": repr(model), **compared.attrs["setting"]},
-        "method": describe_intervals(compared),
-        "candidates": [", ".join(f"{k}={v!r}" for k, v in candidates[number].items()) for number in results.index],
-        "intervals": [list(intervals[number]) for number in results.index],
+        "n_folds": int(compared["fold"].nunique()),
     }
     best = models[results.index[0]]
     best_model = best if data is None else best.fit(data)

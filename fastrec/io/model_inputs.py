@@ -66,6 +66,8 @@ def read_ids(path: PathLike, ids: Ids, users: Ids | None, called: Mapping[str, A
     """
     with reading(path, **file_options) as source:
         kinds = [ids, *([users] if users else [])]
+        if source.format == "text" and _is_bare_header(source, ids.noun, called.get(ids.noun)):
+            return np.empty(0, object)
         if source.format == "text" and _is_one_column(source):
             return _read_column(source, ids, called.get(ids.noun))
         names = _names_in(source, {ids.noun: called.get(ids.noun)})
@@ -77,6 +79,16 @@ def read_ids(path: PathLike, ids: Ids, users: Ids | None, called: Mapping[str, A
     return pd.DataFrame(columns) if len(kinds) > 1 else columns[ids.noun]
 
 
+def _is_named(row: list[str], noun: str, called: Column) -> bool:
+    return any(matching_columns(row, noun, name) for name in (None, "id", str(called)))
+
+
+def _is_bare_header(source: Source, noun: str, called: Column) -> bool:
+    """A day on which nothing is sold out is no mistake."""
+    readings = (list(split_lines(source.sample, mark)) for mark in SEPARATORS if mark != " ")
+    return any(len(rows) == 1 and _is_named(rows[0].fields, noun, called) for rows in readings)
+
+
 def _is_one_column(source: Source) -> bool:
     marks = [mark for mark in SEPARATORS if mark != " "]
     return all(len(row.fields) == 1 for mark in marks for row in split_lines(source.sample[:1], mark))
@@ -85,10 +97,7 @@ def _is_one_column(source: Source) -> bool:
 def _read_column(source: Source, ids: Ids, called: Column) -> Any:
     rows = list(split_lines(source.sample, ","))
     first = rows[0].fields
-    is_named = any(matching_columns(first, ids.noun, name) for name in (None, "id", str(called)))
-    has_header = is_named or not (ids.are_strings or is_figure(first[0]))
-    if not rows[has_header:]:
-        raise ValueError("The table is empty: it has a header but no rows")
+    has_header = _is_named(first, ids.noun, called) or (len(rows) > 1 and not (ids.are_strings or is_figure(first[0])))
     source.options = dataclasses.replace(source.options, ids="string" if ids.are_strings else "auto")
     column = read_columns(source, Dialect(",", first if has_header else None, rows[has_header:]), {0: ids.noun})[0]
-    return as_ids(column, source.options).to_numpy()
+    return ids.same_kind(np.asarray(as_ids(column, source.options)))

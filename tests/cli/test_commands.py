@@ -195,6 +195,9 @@ def test_titles_stay_text(run, shop):
         ("--items", "stock;sku\n5;7\n1;A\n", {"items": ["7", "A"]}),
         ("--items", "Kunde,Artikel\n2,7\n99,A\n99,B\n", {"items": {2: ["7"], 99: ["A", "B"]}}),
         ("--exclude A --exclude-file", "item\n7\n", {"exclude": ["7", "A"]}),
+        ("--exclude-file", "item;reason\n", {}),
+        ("--exclude-file", "", {}),
+        ("--users", "Kunde\n", {"users": []}),
         ("--exclude-file", "user,item\n2,7\n", {"exclude": {2: ["7"]}}),
         (
             "--max-per kind=1 --diversity 0.5 --users",

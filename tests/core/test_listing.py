@@ -134,7 +134,7 @@ def test_an_explanation_has_titles_for_items_and_not_for_users(name):
     ("keywords", "cause"),
     [
         ({"max_per": {"aisles": 2}}, "Unknown item attribute 'aisles'. Did you mean 'aisle'"),
-        ({"max_per": {"price": 2}}, "Choose from: Name, aisle, tags"),
+        ({"max_per": {"price": 2}}, "cut it into bands"),
         ({"max_per": {"aisle": 0}}, "cap on 'aisle' must be an integer of at least 1"),
         ({"max_per": 2}, "must map item attributes"),
         ({"diversity": 2}, "from 0 to 1"),
@@ -157,3 +157,14 @@ def test_other_mistakes():
     assert fitted("lfm").recommend([1, 2], items={2: [3, -7]}, exclude_seen=False)[
         ["user", "item"]
     ].values.tolist() == [[2, 3]]
+
+
+def test_attributes_and_filters_as_frames_hold_them():
+    sizes = pd.DataFrame({"kinds": ["a|b", "b|c", "c", "d"], "size": [1, 1, 2, 2]}, pd.Index([1, 2, 3, 4], name="item"))
+    model = fr.ALS(n_factors=1).fit(fr.Ratings({"user": [1, 1, 1, 1], "item": [1, 2, 3, 4]}, item_attributes=sizes))
+    assert model.top(-1, max_per={"kinds": 1})[0].tolist() == [1, 3, 4]
+    model.partial_fit(
+        fr.Ratings({"user": [2], "item": [5]}, item_attributes=pd.DataFrame({"item": [5], "size": [1.5]}))
+    )
+    assert model.top(-1, max_per={"size": 1})[0].tolist() == [1, 3, 5]
+    assert model.top(-1, items=pd.DataFrame({"item": [2, 3]}), exclude=pd.DataFrame({"sku": [3]}))[0].tolist() == [2]

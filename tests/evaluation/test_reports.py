@@ -78,7 +78,7 @@ def test_reports_from_the_command_line(planted, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     fr.write_table(planted[0].to_frame(), "mine.csv")
     for line, expected in {
-        "tune mine.csv -g n_epochs=1,20": "The best is n_epochs=20.",
+        "tune mine.csv -g n_epochs=1,20": "The best is n_epochs=20,",
         "scale mine.csv -m popular --fraction 0.5 --fraction 1": "0.5 of users",
         "compare mine.csv -m published:CF": "published:CF",
         "evaluate mine.csv -m bias": "rmse",
@@ -93,3 +93,20 @@ def test_what_cannot_be_a_page(tmp_path):
         fr.write_report(pd.DataFrame({"a": [1]}), tmp_path / "page.pdf")
     with pytest.raises(ValueError, match="up to 100,000 rows"):
         fr.write_report(pd.DataFrame({"a": range(100_001)}), tmp_path / "page.md")
+
+
+@pytest.mark.parametrize("splits", [1, 3])
+def test_a_reordered_tuning_keeps_each_rows_figures(splits, planted, tmp_path):
+    results = fr.tune(fr.LFM(), {"n_epochs": [1, 5, 20]}, planted[0], splits=splits).results
+    fr.write_report(results[:0:-1].reset_index(drop=True), tmp_path / "page.md")
+    page, second = (tmp_path / "page.md").read_text(encoding="utf-8"), results.iloc[1]
+    figure = with_radius(intervals.around(second["rmse"], second["std_error"], {1: np.inf, 3: 2}[splits]))
+    assert "The best is n_epochs=5," in page and f"| 5 | {figure} |" in page and "±" in figure
+
+
+def test_comparisons_that_were_joined_or_emptied(planted, tmp_path):
+    results = fr.compare([fr.Popular()], planted[0], 2)
+    with pytest.raises(ValueError, match="two rows for one fold"):
+        fr.write_report(pd.concat([results, results]), tmp_path / "page.md")
+    fr.write_report(results[:0], tmp_path / "page.md")
+    assert "| model | fold |" in (tmp_path / "page.md").read_text(encoding="utf-8")

@@ -8,6 +8,7 @@ import functools
 from typing import Any
 
 import numpy as np
+from numba.core import event
 from numba.extending import get_cython_function_address
 
 from .forks import imported
@@ -22,7 +23,8 @@ def _routine(name: str, n_arguments: int) -> Any:
 
 def load_blas() -> None:
     """Call this before limiting BLAS's threads, since SciPy brings a library of its own."""
-    imported("scipy.linalg.cython_blas")
+    with event.trigger_event("numba:compiler_lock"):  # so that ``timed`` leaves it out, as it does other loading
+        imported("scipy.linalg.cython_blas")
 
 
 def _call(name: str, flags: str, *values: Any) -> None:
