@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fastrec import plots
-from fastrec.evaluation.pages import Page, markdown
+from fastrec.evaluation.pages import Page, markdown, text_of
 from fastrec.evaluation.reports import add_setting, environment
 
 MEAN_OF_INPUTS = "geometric mean of five"
@@ -46,7 +46,7 @@ def _goal(row: Any) -> str:
 
 
 def _answers(row: Any) -> str:
-    return "" if pd.isna(row["ours"]) else f"{row['measure']} {row['ours']:.4g} / {row['theirs']:.4g}"
+    return "" if pd.isna(row["ours"]) else f"{row['measure']} {text_of(row['ours'])} / {text_of(row['theirs']) or '-'}"
 
 
 def readable(races: pd.DataFrame) -> pd.DataFrame:
@@ -80,8 +80,12 @@ def summary(races: pd.DataFrame) -> str:
             fresh, named = (others[others["data"].str.startswith("fresh") == is_fresh] for is_fresh in (True, False))
             cells = [f"{row.data} {_times(row.ratio)}x" + "!" * int(row.ratio < row.goal) for row in named.itertuples()]
             if len(fresh):
+                is_missed = bool((fresh["ratio"] < fresh["goal"]).any())
                 cells.append(
-                    f"fresh inputs at least {_times(fresh['ratio'].min())}x" + "!" * int(fresh["ratio"].min() < 1)
+                    "fresh "
+                    + "-".join(dict.fromkeys(map(_times, fresh["ratio"].agg(["min", "max"]))))
+                    + "x"
+                    + "!" * is_missed
                 )
             tables.append(readable(main).assign(elsewhere=", ".join(cells).replace("synthetic:ml-10m", "10M shape")))
         table = pd.concat(tables)

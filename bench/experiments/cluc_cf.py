@@ -10,7 +10,6 @@ from bench.experiments.study import FORMS, Study, curves, in_both_forms, lead, o
 from bench.time_claims import CLAIMS
 from bench.verdicts import Finding
 from bench.workloads import extra_file
-from fastrec import plots
 from fastrec.evaluation.intervals import of_mean, of_slope
 
 BEST_RATERS = "Per-CF, best raters"
@@ -101,9 +100,6 @@ def _more_users(study: Study) -> None:
     ).eval("seconds = fit_seconds + predict_seconds")
     with study.figure("users") as (axes,):
         curves(axes, results, "users", "mae")
-    with study.figure("time") as (axes,):
-        curves(axes, times, "users", "seconds")
-        plots.log_axes(axes)
     slopes = (of_slope(np.log(of(times, name, "users")), np.log(of(times, name, "seconds"))) for name in models)
     study.claim(
         "Its time is quadratic in users",

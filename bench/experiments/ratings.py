@@ -42,7 +42,7 @@ def _records(study: Study) -> None:
         "Published protocols",
         "RMSE on the test part. `BayesianLFM()` sees times and attributes where the data has them. *Tuned* is the best "
         f"of {len(_SETTINGS)} pairs of `n_factors` and `n_epochs` on a tenth of the training part. The 90/10 splits "
-        "are our own draws, and another draw moves every figure by about 0.002.",
+        "are our own draws, so a lead of a few thousandths over a published figure proves little.",
     )
     rows = []
     for name, ((train, test), published) in _protocols(study).items():

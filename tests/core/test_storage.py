@@ -41,11 +41,11 @@ def exercise(model):
     return lists
 
 
-@pytest.mark.parametrize("name", FIRST_MODELS)
-def test_files_of_the_first_format_still_open(name):
+@pytest.mark.parametrize("path", sorted(SAVED.parent.glob("*/*.fastrec")), ids=lambda path: "/".join(path.parts[-2:]))
+def test_files_of_each_format_still_open(path):
     """Never regenerate these files: they stand for what users have on disk."""
-    expected = pd.DataFrame(json.loads((SAVED / "lists.json").read_text())[name])
-    found = fr.load(SAVED / f"{name}.fastrec").recommend(expected["user"].unique(), n=3)
+    expected = pd.DataFrame(json.loads(path.with_name("lists.json").read_text())[path.stem])
+    found = fr.load(path).recommend(expected["user"].unique(), n=3, titles="title" in expected)
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-4)
 
 

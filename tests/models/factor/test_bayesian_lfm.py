@@ -48,6 +48,16 @@ def test_attributes_place_users_without_ratings(planted_moods):
     )
 
 
+def test_a_user_without_ratings_rates_an_item_as_those_who_choose_it_do():
+    rng = np.random.default_rng(0)
+    tastes = rng.normal(size=(600, 2)) @ rng.normal(size=(2, 80))
+    users, items = np.nonzero(tastes + rng.normal(size=tastes.shape) > 1)
+    data = {"user": users, "item": items, "rating": tastes[users, items] + rng.normal(0, 0.3, len(users))}
+    train, test = fr.split.cold_users(fr.Ratings(data, user_attributes=pd.DataFrame({"side": ["east", "west"] * 300})))
+    bayesian, bias = (fr.evaluate(model.fit(train), test)["rmse"] for model in (fr.BayesianLFM(n_factors=4), fr.Bias()))
+    assert bayesian < 1.02 * bias
+
+
 def test_erratic_users_are_not_mistaken_for_tastes_by_a_long_chain():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"user": rng.integers(1500, size=12_000), "item": rng.geometric(0.005, 12_000)})
