@@ -69,7 +69,7 @@ def _other_shapes(study: Study) -> None:
         for model in results["model"].unique():
             figures = []
             for metric, baseline, sign in (("rmse", "Bias", 1), ("ndcg", "Popular", -1)):
-                own = of(results, model, metric) if metric in results else np.nan
+                own = of(results, model, metric) if metric in results else np.full(1, np.nan)
                 applies = not pd.isna(own).all() and (metric == "rmse" or model not in NOT_FOR_LISTS[1:])
                 gaps = sign * (own - of(results, baseline, metric)) if applies else []  # NaN for a user with no target
                 is_worse = applies and of_mean(gaps).low > 0
