@@ -163,6 +163,7 @@ def test_attributes_and_filters_as_frames_hold_them():
     sizes = pd.DataFrame({"kinds": ["a|b", "b|c", "c", "d"], "size": [1, 1, 2, 2]}, pd.Index([1, 2, 3, 4], name="item"))
     model = fr.ALS(n_factors=1).fit(fr.Ratings({"user": [1, 1, 1, 1], "item": [1, 2, 3, 4]}, item_attributes=sizes))
     assert model.top(-1, max_per={"kinds": 1})[0].tolist() == [1, 3, 4]
+    assert len(model.top(1, exclude_seen=False, max_per={"size": 1})[0]) == 2
     model.partial_fit(
         fr.Ratings({"user": [2], "item": [5]}, item_attributes=pd.DataFrame({"item": [5], "size": [1.5]}))
     )
