@@ -1,5 +1,6 @@
 """Error and warning texts that hold the options which they suggest as data."""
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -39,3 +40,10 @@ def message_of(error: BaseException) -> Message:
     """What an error or a warning says, with its options if it has any."""
     given = error.args[0] if len(error.args) == 1 else None
     return given if isinstance(given, Message) else Message(str(error))
+
+
+def printable(value: Any) -> Any:
+    """Text without control characters, which a terminal would obey."""
+    if isinstance(value, tuple | list):
+        value = ", ".join(map(str, value))
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda c: repr(c[0])[1:-1], value) if isinstance(value, str) else value

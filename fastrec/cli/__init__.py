@@ -9,6 +9,7 @@ import warnings
 
 import click
 
+from fastrec._messages import printable
 from fastrec._version import __version__
 from fastrec.cli import (
     communities,
@@ -26,7 +27,6 @@ from fastrec.cli import (
     update,
 )
 from fastrec.cli.inputs import explained
-from fastrec.cli.output import printable
 
 
 def _report(problem: BaseException, args: list[str]) -> None:

@@ -94,18 +94,19 @@ def load_like(source: str, options: dict[str, Any], like: Any, tags: bool = Fals
     from fastrec.data.ids import Ids
 
     data = load_data(source, options, tags)
-    frame = data.to_frame() if tags else data.events()
-    known = {ids.noun: ids for ids in vars(like).values() if isinstance(ids, Ids)}
-    as_text = {noun: str for noun, ids in known.items() if ids.are_strings and frame[noun].dtype.kind in "iu"}
-    if not as_text or tags:
-        return type(data)(frame.astype(as_text)) if as_text else data
+    known, read = ({ids.noun: ids for ids in vars(each).values() if isinstance(ids, Ids)} for each in (like, data))
+    as_text = {noun: str for noun, ids in known.items() if ids.are_strings and not read[noun].are_strings}
+    if not as_text:
+        return data
+    if tags:
+        return type(data)(data.to_frame().astype(as_text))
     attributes = {
         f"{noun}_attributes": table.rename(index=as_text.get(noun, lambda same: same))
         for noun in ("user", "item")
         if (table := getattr(data, f"{noun}_attributes")) is not None
     }
     rating = data.has_rating_column and None
-    return type(data)(frame.astype(as_text), rating=rating, duplicates=data.duplicates, **attributes)
+    return type(data)(data.events().astype(as_text), rating=rating, duplicates=data.duplicates, **attributes)
 
 
 def literal(text: str) -> Any:

@@ -1,10 +1,11 @@
 """Where a command's table goes."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 import click
+
+from fastrec._messages import printable
 
 _MAX_PRINTED_ROWS = 1000
 _INPUTS = (
@@ -19,13 +20,6 @@ _INPUTS = (
     "exclude_file",
     "users_file",
 )
-
-
-def printable(value: Any) -> Any:
-    """Text without control characters, which a terminal would obey."""
-    if isinstance(value, tuple | list):
-        value = ", ".join(map(str, value))
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda c: repr(c[0])[1:-1], value) if isinstance(value, str) else value
 
 
 def _cell(value: Any) -> str:

@@ -4,8 +4,9 @@ from typing import Any
 import click
 
 from fastrec._files import require_writable, sole_writer
+from fastrec._messages import printable
 from fastrec.cli import inputs
-from fastrec.cli.output import printable, refuse_overwriting_input
+from fastrec.cli.output import refuse_overwriting_input
 
 _ROLES = ("user", "item", "rating", "time")
 

@@ -95,18 +95,17 @@ def as_frame(
     makers["rank"] = lambda: np.tile(np.arange(1, n + 1), n_rows)[listed]
     if titles is not None:
         makers["title"] = lambda: titles.take(positions)
-    return frame_of(makers, len(positions))
+    return _frame_of(makers, len(positions))
 
 
-def frame_of(makers: dict[str, Callable[[], Any]], n_rows: int) -> pd.DataFrame:
+def _frame_of(makers: dict[str, Callable[[], Any]], n_rows: int) -> pd.DataFrame:
     """Long columns are made side by side."""
     calls = list(makers.values())
     parts = threads.spread(
         lambda a, b: [call() for call in calls[a:b]], len(calls), 1 if n_rows > 200_000 else len(calls)
     )
-    columns = dict(zip(makers, (column for part in parts for column in part), strict=True))
-    frame = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
-    frame.columns = _header(tuple(columns)).view()  # building this index is half the time of a call for one user
+    frame = pd.DataFrame(dict(enumerate(column for part in parts for column in part)), copy=False)
+    frame.columns = _header(tuple(makers)).view()  # building this index is half the time of a call for one user
     return frame
 
 

@@ -14,6 +14,7 @@ import pandas as pd
 
 from fastrec import plots
 from fastrec._files import PathLike, replacing, require_writable
+from fastrec._messages import printable
 
 ENDINGS = (".html", ".md")
 _MAX_ROWS = 100_000
@@ -28,7 +29,7 @@ def text_of(value: Any) -> str:
         return ""
     if isinstance(value, float | np.floating):
         return f"{value:,.0f}" if abs(float(value)) >= 1000 else f"{value:.4g}"
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda control: repr(control[0])[1:-1], str(value))
+    return printable(str(value))
 
 
 def _escaped(value: Any) -> str:
