@@ -8,7 +8,7 @@ import pandas as pd
 
 from fastrec.core.catalog import Catalog
 from fastrec.core.source import remembered
-from fastrec.data.columns import as_frame, find_column, pick_columns
+from fastrec.data.columns import as_frame, find_column, index_columns, pick_columns
 from fastrec.data.ids import Ids, as_column
 from fastrec.data.interactions import Interactions
 from fastrec_kernels.ranking.rules import Rules, Variety
@@ -18,7 +18,11 @@ from fastrec_kernels.sparse.csr import count_pairs
 
 
 def is_for_each_user(given: Any) -> bool:
-    return given is not None and (isinstance(given, Interactions | Mapping) or len(getattr(given, "columns", "")) > 1)
+    if given is None:
+        return False
+    if isinstance(given, pd.DataFrame):
+        return given.shape[1] + len(index_columns(given)) > 1
+    return isinstance(given, Interactions | Mapping) or len(getattr(given, "columns", "")) > 1
 
 
 def _as_ids(given: Any) -> Any:

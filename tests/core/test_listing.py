@@ -169,3 +169,10 @@ def test_attributes_and_filters_as_frames_hold_them():
     )
     assert model.top(-1, max_per={"size": 1})[0].tolist() == [1, 3, 5]
     assert model.top(-1, items=pd.DataFrame({"item": [2, 3]}), exclude=pd.DataFrame({"sku": [3]}))[0].tolist() == [2]
+
+
+def test_pairs_whose_users_are_the_index_stay_each_users_own():
+    model = fitted("popular")
+    pairs = pd.DataFrame({"user": [-1], "item": model.top(-1, 1)[0]})
+    expected = model.recommend([-1, -2], 1, exclude=pairs)
+    assert expected["item"].is_unique and model.recommend([-1, -2], 1, exclude=pairs.set_index("user")).equals(expected)
