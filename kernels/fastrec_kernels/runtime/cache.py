@@ -19,7 +19,8 @@ from typing import Any
 import llvmlite
 import numba
 from numba.core import serialize
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 _CHECKSUM_BYTES = 32
@@ -75,6 +76,8 @@ class _Files:
         checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
         if hashlib.sha256(payload).digest() != checksum:
             return None
+        if b"NRT_" in payload:  # Numba's runtime takes longer to start than ten kernels to load, and ours do without
+            rtsys.initialize(cpu_target.target_context)
         saved_key, compiled = pickle.loads(payload)
         return compiled if saved_key == key else None
 
@@ -101,7 +104,6 @@ class _Cache(FunctionCache):
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         # Numba would first import all that it needs to compile, which is a third of a short process's time.
-        rtsys.initialize(target_context)
         with self._guard_against_spurious_io_errors():  # Windows refuses a file that another process has open
             return self._load_overload(signature, target_context)
 
@@ -111,6 +113,20 @@ class _Cache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
+class _Deferred:
+    """Looks for the cache's folder at first use, since a process calls few of the kernels that it imports."""
+
+    def __init__(self, dispatcher: Any) -> None:
+        self.dispatcher = dispatcher
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            self.dispatcher._cache = _Cache(self.dispatcher.py_func)
+        except (RuntimeError, OSError):  # nowhere is writable: compile in every process
+            self.dispatcher._cache = NullCache()
+        return getattr(self.dispatcher._cache, name)
+
+
 def attach_cache(dispatcher: Any) -> None:
-    with contextlib.suppress(RuntimeError, OSError):  # nowhere is writable: compile in every process
-        dispatcher._cache = _Cache(dispatcher.py_func)
+    dispatcher._cache = _Deferred(dispatcher)
+    dispatcher._compilation_chain_init_hook = lambda: None  # it searches all packages for extensions; we use none

@@ -20,15 +20,15 @@ Result = TypeVar("Result")
 hold_during_forks(global_compiler_lock)
 
 
-def kernel(function: Any = None, *, inline: bool = False, allocates: bool = False) -> Any:
+def kernel(function: Any = None, *, inline: bool = False) -> Any:
     """Compile a serial function that releases the GIL, lazily.
 
     ``inline`` marks a helper that only other kernels call. Reference counting puts atomic instructions
-    in inner loops, so it is off unless the kernel ``allocates``; without it, never return an array.
+    in inner loops, so it is off: a kernel can neither make an array nor return one.
     Arithmetic is strict IEEE, so results do not depend on what the optimiser chose to reorder.
     """
     if function is None:
-        return functools.partial(kernel, inline=inline, allocates=allocates)
+        return functools.partial(kernel, inline=inline)
     compiled = numba.njit(
         function,
         nogil=True,
@@ -36,7 +36,7 @@ def kernel(function: Any = None, *, inline: bool = False, allocates: bool = Fals
         forceinline=inline,
         no_cpython_wrapper=inline,
         no_cfunc_wrapper=True,
-        _nrt=allocates,
+        _nrt=False,
     )
     if not inline:
         attach_cache(compiled)

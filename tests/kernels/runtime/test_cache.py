@@ -92,3 +92,10 @@ def test_from_a_zip(package, tmp_path):
         before = "import fastrec\nassert '.zip' in fastrec.__file__ and 'LFM' in fastrec.MODELS\n"
         found.append(call(package, before, PYTHONPATH=archive, HOME=str(tmp_path), XDG_CACHE_HOME=str(tmp_path)))
     assert found == [(1, True), (1, False), (2, True)]
+
+
+def test_a_cached_kernel_that_needs_numbas_runtime_starts_it(package):
+    source = "import numba, numpy\nfrom ..runtime.cache import attach_cache\n"
+    source += "@numba.njit\ndef outer():\n    return len(numpy.ones(3))\nattach_cache(outer)\n"
+    (package / "ranking" / "outer.py").write_text(source)
+    assert call(package)[0] == 3 and cached(package) and call(package) == (3, False)
