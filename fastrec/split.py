@@ -17,7 +17,9 @@ from fastrec.data.ratings import Ratings
 from fastrec.data.timeline import Timeline
 from fastrec.data.times import is_before
 from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.runtime.threads import side_by_side
 from fastrec_kernels.sparse.csr import group, stretches
+from fastrec_kernels.sparse.shuffling import shuffle
 
 __all__ = ["by_time", "cold_users", "kfold", "last_basket", "leave_last", "per_user", "random"]
 
@@ -34,7 +36,7 @@ def partition(data: Interactions, is_test: Array, kind: SplitKind = "random") ->
     if is_test.all() or not is_test.any():
         raise ValueError(f"This split leaves the {'training' if is_test.all() else 'test'} part empty")
     select = data.select if kind == "random" else data.select_events
-    train, test = select(~is_test), select(is_test)
+    train, test = side_by_side([lambda: select(~is_test), lambda: select(is_test)], len(is_test))
     train.split_kind, test.split_kind = kind, None
     return train, test
 
@@ -70,7 +72,7 @@ def random(data: Any, test_size: Size = 0.2, *, random_state: Seed = 0) -> Split
 def per_user(data: Any, test_size: Size = 0.2, *, random_state: Seed = 0) -> Split:
     """Hold out a random part of each user's pairs, rounded down. Every user keeps at least one."""
     data = as_interactions(data)
-    order = np.random.default_rng(random_state).permutation(len(data.matrix.indices))
+    shuffle(np.random.default_rng(random_state), order := np.arange(len(data.matrix.indices), dtype=np.int32))
     indptr, by_user = group(data.matrix.row_of_entries[order], data.n_users)
     return partition(data, _last_of_each_user(indptr, order[by_user], test_size))
 
@@ -124,8 +126,8 @@ def fold_labels(
     size = data.n_users if by_user else len(data.matrix.indices)
     if size < n_splits:
         raise ValueError(f"Cannot make {n_splits} folds from {size} {'users' if by_user else 'pairs'}")
-    labels = (np.arange(size, dtype=np.int32) % n_splits).astype(np.int16)
-    np.random.default_rng(random_state).shuffle(labels)
+    labels = np.tile(np.arange(n_splits, dtype=np.int16), -(-size // n_splits))[:size]
+    shuffle(np.random.default_rng(random_state), labels)
     return np.repeat(labels, data.matrix.degrees) if by_user else labels
 
 

@@ -11,6 +11,7 @@ from fastrec.data.ids import Ids
 from fastrec.data.timeline import Timeline
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr
+from fastrec_kernels.sparse.shuffling import shuffle
 
 MAX_ROWS = 2**31 - 1
 SplitKind = Literal["random", "last", "last-basket", "time"]
@@ -118,5 +119,5 @@ def choose(rng: np.random.Generator, total: int, size: Any, name: str) -> Array:
         raise ValueError(f"Cannot take {count:,} {name} from {total:,}")
     mask = np.zeros(total, bool)
     mask[:count] = True
-    rng.shuffle(mask)
+    shuffle(rng, mask)
     return mask

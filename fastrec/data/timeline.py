@@ -59,7 +59,7 @@ class Timeline:
 
     def keep(self, mask: Array) -> Self:
         kept = np.flatnonzero(mask)  # several times quicker than a scattered mask
-        return replace(self, ticks=self.ticks[kept], rows=None if self.rows is None else self.rows[kept])
+        return replace(self, ticks=self.ticks.take(kept), rows=None if self.rows is None else self.rows.take(kept))
 
     def arranged(self, indptr: Array, order: Array) -> Self:
         """The times of a table, after ``order`` has sorted its rows by user."""

@@ -23,6 +23,8 @@ from .machine import usable_cores
 
 Result = TypeVar("Result")
 
+_WORTH_A_THREAD = 100_000
+
 _budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
 _outer_failed: ContextVar[Callable[[], bool]] = ContextVar("outer_failed", default=lambda: False)
 
@@ -172,3 +174,10 @@ def spread(
             if not helper.cancel():
                 helper.result()
     return results
+
+
+def side_by_side(calls: list[Callable[[], Result]], n_elements: int) -> list[Result]:
+    """The results of calls that each pass over so many elements. Few are not worth waking a thread."""
+    if n_elements < _WORTH_A_THREAD:
+        return [call() for call in calls]
+    return spread(lambda index, _: calls[index](), len(calls))

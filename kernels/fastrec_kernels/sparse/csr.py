@@ -56,6 +56,10 @@ class Csr(NamedTuple):
         sums = self.row_sums() + prior
         return self.with_values(self.values / np.repeat(np.where(sums, sums, 1), self.degrees))
 
+    def with_unit_ones(self) -> "Csr":
+        """Equal values in each row, which give it a length of 1."""
+        return self.with_values(np.repeat(np.maximum(self.degrees, 1) ** -0.5, self.degrees))
+
     def row_sums(self) -> Array:
         return self._row_moments()[0]
 
@@ -92,7 +96,7 @@ class Csr(NamedTuple):
     def keep(self, mask: Array) -> "Csr":
         """The entries at which ``mask`` is true."""
         kept = np.flatnonzero(mask)
-        return Csr(np.searchsorted(kept, self.indptr), self.indices[kept], self.values[kept], self.n_columns)
+        return Csr(np.searchsorted(kept, self.indptr), self.indices.take(kept), self.values.take(kept), self.n_columns)
 
     def with_empty_row(self) -> "Csr":
         return self._replace(indptr=np.append(self.indptr, self.indptr[-1]))

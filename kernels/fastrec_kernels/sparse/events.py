@@ -99,11 +99,30 @@ def _find_ends(old: Csr, new: Csr, places: Array) -> None:
             places[event] = search(old.indices, old.indptr[user], old.indptr[user + 1], new.indices[event] + 1)
 
 
+@kernel
+def _interleave(old: Array, places: Array, new: Array, out: Array) -> None:
+    start = 0
+    for index in range(len(places) + 1):
+        stop = places[index] if index < len(places) else len(old)
+        source, target = old[start:stop], out[start + index :]
+        for at in range(len(source)):
+            target[at] = source[at]
+        if index < len(places):
+            target[len(source)], start = new[index], stop
+
+
+def insert(old: Array, places: Array, new: Array) -> Array:
+    """``np.insert`` for rising places and elements of four bytes, without its mask."""
+    out = np.empty(len(old) + len(new), old.dtype)
+    _interleave(old.view(np.int32), places, new.view(np.int32), out.view(np.int32))
+    return out
+
+
 def inserted(old: Csr, new: Csr) -> tuple[Csr, Array]:
     """Both in one, each new entry after the old ones of its pair; and the old places that the new ones precede."""
     places = np.empty(len(new.indices), np.int64)
     _find_ends(old, new, places)
-    indices, values = np.insert(old.indices, places, new.indices), np.insert(old.values, places, new.values)
+    indices, values = insert(old.indices, places, new.indices), insert(old.values, places, new.values)
     return Csr(old.indptr + new.indptr, indices, values, old.n_columns), places
 
 
