@@ -66,7 +66,7 @@ def select_smallest(keys: Array, count: int, n: int) -> None:
 
 
 @kernel(inline=True)
-def _first_floor(tile: Array, length: int, n: int, maxima: Array) -> np.float32:
+def first_floor(tile: Array, length: int, n: int, maxima: Array) -> np.float32:
     """A value that at least ``n`` scores exceed, found among the maxima of a few times ``n`` groups."""
     n_groups = min(len(maxima), length)
     top, bottom = splat(BARRED), splat(-BARRED)
@@ -98,7 +98,7 @@ def gather_best(
 ) -> tuple:
     """Add to ``count`` keys those of the scores that may be among the best. Returns the new count and floor."""
     if count < n < length:
-        floor = max(floor, _first_floor(scores, length, n, maxima))
+        floor = max(floor, first_floor(scores, length, n, maxima))
     for column in range(0, length, PANEL):
         a, b, c, d = load4(scores, column)
         bar = splat(floor)
@@ -159,3 +159,31 @@ def ranking_of(keys: Array, counts: Array, n: int) -> Ranking:
     """The best ``n`` of the keys that each row has gathered."""
     _close_all(keys, counts, best := np.empty((len(keys), n), np.int64))
     return in_order(best, n, np.zeros(len(keys), np.float32))
+
+
+@kernel
+def close_gaps(columns: Array, scores: Array, lengths: Array) -> int:
+    """Move lists that may end in -1 end to end, shortening their ``lengths``. Returns how many entries are left."""
+    start = filled = 0
+    for row in range(len(lengths)):
+        length = 0
+        while length < lengths[row] and columns[np.uint64(start + length)] >= 0:
+            source, target = np.uint64(start + length), np.uint64(filled + length)
+            columns[target], scores[target] = columns[source], scores[source]
+            length += 1
+        start, filled, lengths[row] = start + lengths[row], filled + length, length
+    return filled
+
+
+@kernel
+def _count_up(lengths: Array, out: Array) -> None:
+    for length in lengths:
+        for place in range(length):
+            out[place] = place + 1
+        out = out[length:]
+
+
+def ranks(lengths: Array) -> Array:
+    """From 1 up, for each of lists that lie end to end."""
+    _count_up(lengths, out := np.empty(lengths.sum(), np.int64))
+    return out

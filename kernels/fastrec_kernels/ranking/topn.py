@@ -12,7 +12,9 @@ from ..runtime.simd import (
     LANES,
     aligned_zeros,
     lanes_above,
+    load,
     splat,
+    store,
 )
 from ..runtime.threads import spread
 from ..sparse.csr import Csr, entries, part_bounds
@@ -31,7 +33,7 @@ from .scores import (
     Votes,
     joined,
 )
-from .selection import gather_best, in_order, keep_best, key_of, push, ranking_of, room_for_maxima
+from .selection import first_floor, gather_best, in_order, keep_best, key_of, push, ranking_of, room_for_maxima
 
 _TILE = 4096
 _BATCH = 16
@@ -117,16 +119,30 @@ def _mark_seen(filters: Filters, row: int, marks: Array, value: bool) -> None:
 
 
 @kernel
-def _select_sparse(scores: Csr, floor: float, filters: Filters, marks: Array, keys: Array, out: Array) -> None:
+def _select_sparse(scores: Csr, floor: float, filters: Filters, penalty: Array, room: tuple, out: Array) -> None:
+    """A row's scores are laid side by side, so that a floor under the best can be found and applied 16 at a time."""
+    keys, tile, maxima = room
     for row in range(len(out)):
-        _mark_seen(filters, row, marks, np.True_)
-        count = 0
-        for entry in entries(scores.indptr, row):
-            column, score = np.uint32(scores.indices[entry]), scores.values[entry]
-            keys[count] = key_of(score, np.int64(column))
-            count += (score + filters.penalty[column] > floor) & ~marks[column]
+        span, seen = entries(scores.indptr, row), entries(filters.seen.indptr, filters.rows[row])
+        columns, values = scores.indices[span.start : span.stop], scores.values[span.start : span.stop]
+        for entry in seen:
+            penalty[np.uint32(filters.seen.indices[entry])] = BARRED
+        for place in range(len(columns)):
+            tile[place] = values[place] + penalty[np.uint32(columns[place])]
+        for entry in seen:
+            column = np.uint32(filters.seen.indices[entry])
+            penalty[column] = filters.penalty[column]
+        store(tile, len(columns), splat(BARRED))
+        length, count, bar = (len(columns) + LANES - 1) // LANES * LANES, 0, np.float32(floor)
+        if length > 2 * out.shape[1]:
+            bar = max(bar, first_floor(tile, length, out.shape[1], maxima))
+        for first in range(0, length, LANES):
+            hits = lanes_above(load(tile, first), splat(bar))
+            while hits:
+                hit, hits = np.uint64(first + lowest_bit(hits)), hits & hits - 1
+                keys[np.uint64(count)] = key_of(values[hit], np.int64(columns[hit]))
+                count += 1
         keep_best(keys, count, out[row])
-        _mark_seen(filters, row, marks, np.False_)
 
 
 @kernel
@@ -228,8 +244,9 @@ def top_of_block(scores: Array | Csr | Factors, floor: float, filters: Filters, 
         _select(scores[:], _NONE, floor, barred, _pool(min(_BATCH, n_rows), n, n_columns), n, keys)
         return in_order(keys, n, scores.row_bias)
     if isinstance(scores, Csr):
-        room = np.empty(max(n, scores.degrees.max()) + 1, np.int64)
-        _select_sparse(scores, floor, filters, np.zeros(n_columns, np.bool_), room, keys)
+        longest = scores.degrees.max() + LANES
+        room = np.empty(longest, np.int64), np.empty(longest, np.float32), room_for_maxima(keys.shape[1])
+        _select_sparse(scores, floor, filters, filters.penalty.copy(), room, keys)
     else:
         _select(_NO_FACTORS[:], scores, floor, barred, _pool(1, n, n_columns), n, keys)
     return in_order(keys, n, np.zeros(n_rows, np.float32))

@@ -27,8 +27,11 @@ PRODUCTS = Measure()
 _SPARSE_BELOW = 1 / 12  # terms for each pair of rows
 _SPARSE_BLOCK_ENTRIES = 1 << 21
 _DENSE_BLOCK_CELLS, _CACHED_CELLS = 1 << 25, 1 << 19
-# In cycles.
-_DENSE_TERM, _SPARSE_TERM, _DENSE_CELL, _TILE_CELL, _TILE_ROW, _PANEL_SETUP = 2.5, 10.0, 0.3, 0.3, 30.0, 100_000.0
+_CACHED_ENTRIES = 1 << 17
+# In cycles: for a term of a product, for a pair that shares a column, and for any pair of rows (a cell).
+_DENSE_TERM, _SPARSE_TERM, _SPARSE_PAIR, _DENSE_CELL, _TILE_CELL = 2.5, 3.3, 5.0, 0.3, 0.3
+_CHOOSING_IN_BLOCK, _CHOOSING_IN_TILE = 1.0, 0.35  # for each cell
+_TILE_ROW, _PANEL_SETUP = 30.0, 100_000.0
 
 
 @kernel
@@ -100,14 +103,12 @@ class Product:
         own = largest_in_halves(queries.values)
         return route_for(own, self.largest_in_halves), (own or 2) * (self.largest_in_halves or 2)
 
-    def prefers_panels(self, queries: Csr, is_sparse: bool) -> bool:
-        n_cells, terms = queries.n_rows * self.n_others, count_terms(queries, self.column_degrees).sum()
-        scatter = _SPARSE_TERM * terms if is_sparse else _DENSE_TERM * terms + _DENSE_CELL * n_cells
-        if scatter < _PANEL_SETUP + len(self._values):
+    def prefers_panels(self, queries: Csr, cycles_to_beat: float) -> bool:
+        if cycles_to_beat < _PANEL_SETUP + len(self._values):
             return False
-        route = self._route(queries)[0]
+        route, n_cells = self._route(queries)[0], queries.n_rows * self.n_others
         panel = route.cycles * len(self._values) + _TILE_ROW * self.n_others + queries.n_columns / 4 + _PANEL_SETUP
-        return bool(-(-queries.n_rows // route.n_lanes) * panel + _TILE_CELL * n_cells < scatter)
+        return bool(-(-queries.n_rows // route.n_lanes) * panel + _TILE_CELL * n_cells < cycles_to_beat)
 
     def sweep(self, queries: Csr, measure: Measure, reducer_from: Any, first: int = 0) -> None:
         """Pass every tile, from other row ``first`` on, to ``reducer_from(start, stop)`` for each panel of queries."""
@@ -124,17 +125,24 @@ class Product:
     def __call__(self, queries: Csr, measure: Measure = PRODUCTS, first: int = 0) -> Block:
         """The queries' values with every row. A dense block may leave out those before ``first``."""
         if self.is_sparse and measure.kind < DISTANCE:
-            block = scatter_sparse(queries, self.by_column, count_terms(queries, self.column_degrees))
-            if measure.kind != PRODUCT:
-                finish_sparse(measure, block, np.empty(block.degrees.max(initial=0), np.float32))
-            return block
+            return self._sparse_block(queries, measure)
+        n_terms, n_cells = count_terms(queries, self.column_degrees).sum(), queries.n_rows * self.n_others
+        if not self.prefers_panels(queries, _DENSE_TERM * n_terms + _DENSE_CELL * n_cells):
+            return self._dense_block(queries, measure)
         out = aligned_empty(queries.n_rows, self.n_others)
-        if self.prefers_panels(queries, is_sparse=False):
-            self.sweep(queries, measure, lambda start, stop: Rows(out[start:stop], aligned_empty(LANES, LANES)), first)
-        else:
-            scatter_dense(queries, self.by_column, out)
-            if measure.kind != PRODUCT:
-                finish_dense(measure, queries, self.rows if measure.kind >= DISTANCE else queries, out)
+        self.sweep(queries, measure, lambda start, stop: Rows(out[start:stop], aligned_empty(LANES, LANES)), first)
+        return out
+
+    def _sparse_block(self, queries: Csr, measure: Measure) -> Csr:
+        block = scatter_sparse(queries, self.by_column, count_terms(queries, self.column_degrees))
+        if measure.kind != PRODUCT:
+            finish_sparse(measure, block, np.empty(block.degrees.max(initial=0), np.float32))
+        return block
+
+    def _dense_block(self, queries: Csr, measure: Measure) -> Array:
+        scatter_dense(queries, self.by_column, out := aligned_empty(queries.n_rows, self.n_others))
+        if measure.kind != PRODUCT:
+            finish_dense(measure, queries, self.rows if measure.kind >= DISTANCE else queries, out)
         return out
 
     def best(self, queries: Csr, selves: Array, measure: Measure, n: int) -> Ranking:
@@ -143,7 +151,11 @@ class Product:
         Similarities count only where positive.
         """
         n, floor = min(n, self.n_others), -np.inf if measure.kind == MINUS_DISTANCE else 0.0
-        if self.prefers_panels(queries, self.is_sparse and measure.kind < DISTANCE):
+        terms, n_cells = count_terms(queries, self.column_degrees), queries.n_rows * self.n_others
+        n_pairs = 1 - self.n_others * np.expm1(-terms / self.n_others).sum()  # as if terms fell at random
+        dense = _DENSE_TERM * terms.sum() + (_DENSE_CELL + _CHOOSING_IN_BLOCK) * n_cells
+        sparse = _SPARSE_TERM * terms.sum() + _SPARSE_PAIR * n_pairs if measure.kind < DISTANCE else np.inf
+        if self.prefers_panels(queries, min(dense, sparse) - _CHOOSING_IN_TILE * n_cells):
             keys, counts = np.empty((queries.n_rows, 2 * n + LANES), np.int64), np.zeros(queries.n_rows, np.int64)
 
             def reducer(start: int, stop: int) -> Best:
@@ -155,12 +167,14 @@ class Product:
 
             self.sweep(queries, measure, reducer)
             return ranking_of(keys, counts, n)
+        block_of: Any = self._sparse_block if sparse < dense else self._dense_block
+        size = _CACHED_ENTRIES * queries.n_rows / n_pairs if sparse < dense else _CACHED_CELLS / self.n_others
 
         def score(start: int, stop: int) -> Any:
-            block = self(queries.slice_rows(start, stop), measure.from_query(start))
+            block = block_of(queries.slice_rows(start, stop), measure.from_query(start))
             return block if floor else only_positive(block)
 
-        return top_n(Stretches(score, padded(self.scatter_size)), only_themselves(selves, no_penalty(self.n_others)), n)
+        return top_n(Stretches(score, padded(1 + int(size))), only_themselves(selves, no_penalty(self.n_others)), n)
 
 
 def upper_gram(rows: Csr) -> Array:

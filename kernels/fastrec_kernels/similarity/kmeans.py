@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from ..runtime.simd import (
     store,
     where_above,
 )
-from ..runtime.threads import spread
+from ..runtime.threads import side_by_side, spread
 from ..sparse.csr import Csr, count_keys, cut_by_work, entries
 from ..sparse.products import PANEL, multiply_panel, pack_panels, row_times_dense, row_times_lanes
 
@@ -146,7 +147,8 @@ def _assigner(rows: Csr, n_clusters: int) -> Callable[[Array], tuple[Array, Arra
         kind(data, bounds[part : part + 2], laid_out, offsets, np.empty((n_clusters, PANEL), np.float32), out)
 
     def assign(centers: Array) -> tuple[Array, Array]:
-        by_center[:], offsets[:n_clusters] = centers, -0.5 * np.einsum("ij,ij->i", centers, centers)
+        jobs: list = [partial(np.einsum, "ij,ij->i", centers, centers), partial(np.copyto, by_center, centers)]
+        offsets[:n_clusters] = -0.5 * side_by_side(jobs, centers.size)[0]
         spread(assign_part, len(bounds) - 1)
         return out[0, : rows.n_rows].astype(np.int32), out[1, : rows.n_rows]
 
@@ -169,6 +171,7 @@ def lloyd(rows: Csr, centers: Array, max_iter: int, tolerance: float = 0.0) -> C
     """Refine centres until no row moves, or they shift by less than ``tolerance`` of a column's variance."""
     n_clusters, norms, assign = len(centers), rows.row_squares(), _assigner(rows, len(centers))
     labels, centers, sums = np.full(rows.n_rows, -1, np.int32), centers.astype(np.float64), np.zeros(centers.shape)
+    earlier = np.empty_like(centers)
 
     def move_to(nearest: Array) -> int:
         """After the first rounds few rows move, so updating the sums is far cheaper than redoing them."""
@@ -185,8 +188,9 @@ def lloyd(rows: Csr, centers: Array, max_iter: int, tolerance: float = 0.0) -> C
             _fill_empty(nearest, counts, norms * (1 - 1e-6) - 2 * scores)
         if not move_to(nearest):
             break
-        updated = np.divide(sums, counts[:, None], out=centers.copy(), where=counts[:, None] > 0)
-        shift, centers = np.square(updated - centers).sum() if tolerance else np.inf, updated
+        earlier, centers = centers, np.divide(sums, np.maximum(counts, 1.0)[:, None], out=earlier)
+        centers[counts == 0] = earlier[counts == 0]
+        shift = np.einsum("ij,ij->", np.subtract(centers, earlier, out=earlier), earlier) if tolerance else np.inf
         if n_iter == 1:
             variance = (norms.mean() - np.square(sums.sum(axis=0) / rows.n_rows).sum()) / rows.n_columns
         if shift <= tolerance * variance or n_iter == max_iter:

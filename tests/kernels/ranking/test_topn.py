@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastrec_kernels.ranking.linear import Paths, through_matrix
-from fastrec_kernels.ranking.scores import Factors, Filters, Panels, Signed, Votes, no_penalty
+from fastrec_kernels.ranking.scores import Factors, Filters, Panels, Signed, Votes, no_penalty, only_positive
+from fastrec_kernels.ranking.selection import close_gaps, ranks
 from fastrec_kernels.ranking.topn import top_n
 from fastrec_kernels.sparse.csr import as_rows
 from fastrec_kernels.sparse.products import pack_panels
@@ -36,6 +37,15 @@ def test_factors_and_dense_scores_match_a_sort(n_columns, seed, n, k):
         ranking = top_n(given_scores, filters, n)
         assert listed(ranking) == expected
         assert ranking.scores[0, : len(expected[0])].tolist() == scores[0, expected[0]].tolist()
+
+
+@given(seed=st.integers(0, 999), n=st.sampled_from([1, 7, 40]), n_columns=st.sampled_from([16, 90, 3000]))
+def test_sparse_rows_of_any_length_match_a_sort(seed, n, n_columns):
+    rng = np.random.default_rng(seed)
+    scores = rng.integers(1, 2 + seed, (6, n_columns)) * (rng.random((6, n_columns)) < rng.random((6, 1)))
+    (filters, is_barred), scores = random_filters(rng, scores.shape), scores.astype(np.float32)
+    ranking = top_n(only_positive(as_rows(scores).keep(scores.ravel() != 0)), filters, n)
+    assert listed(ranking) == dense.top_n(np.where(is_barred | (scores == 0), -np.inf, scores), n)
 
 
 @given(seed=st.integers(0, 999), n=st.integers(1, 40), sparse=st.booleans())
@@ -91,3 +101,11 @@ def test_paths_from_either_end(seed, length):
     panels = paths.backwards(starts)
     for found in (paths.forwards(starts), np.hstack([seeds @ panels.panel(first) for first in (0, 64)])[:, :70]):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
+
+
+@given(st.lists(st.lists(st.integers(0, 9), max_size=4), min_size=1))
+def test_lists_end_to_end(lists):
+    columns, lengths = np.int32([each + [-1] * (4 - len(each)) for each in lists]).ravel(), np.full(len(lists), 4)
+    size = close_gaps(columns, scores := columns / np.float32(2), lengths)
+    assert columns[:size].tolist() == (2 * scores[:size]).tolist() == [column for each in lists for column in each]
+    assert ranks(lengths).tolist() == [rank + 1 for each in lists for rank in range(len(each))]

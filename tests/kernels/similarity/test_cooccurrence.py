@@ -42,6 +42,7 @@ def by_each_route(call):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Product, "prefers_panels", lambda *_, answer=use_panels, **__: answer)
             patch.setattr(cooccurrence, "_SPARSE_BELOW", np.inf if is_sparse else -1)
+            patch.setattr(cooccurrence, "_SPARSE_PAIR", -1e9 if is_sparse else 1e9)
             yield call()
 
 
