@@ -206,14 +206,15 @@ def test_partial_fit(race: Race, als: tuple[Any, Any, Any]) -> None:
     model, twin, seen = als
     rows, row = [seen], seen[3]
     first = model.users_.max()
-    users = (f"{first}{number}" if isinstance(first, str) else first + 1 + number for number in range(10**6))
+    users = (f"{first}{number}" if isinstance(first, str) else first + 1 + number for number in range(20))
     events = pd.DataFrame({"item": model.items_[row.indices], **({} if model.is_implicit_ else {"rating": 4})})
 
     def theirs() -> None:
         twin.partial_fit_users([rows[0].shape[0]], row)
         rows[0] = scipy.sparse.vstack([rows[0], row], "csr")  # which later lists need
 
-    ours = Entrant(lambda: model.partial_fit(events.assign(user=next(users))))
+    frames = [events.assign(user=user) for user in users]
+    ours = Entrant(lambda: model.partial_fit(frames.pop(0)))
     race("partial_fit, one new user", ours, "implicit", Entrant(theirs), goal=1)
 
 

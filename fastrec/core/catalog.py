@@ -36,6 +36,12 @@ class Catalog:
     def __len__(self) -> int:
         return len(self.targets.values)
 
+    def carry_on(self, earlier: "Catalog", targets: Array, added: Csr) -> None:
+        """Spare two passes over the entries, which are the earlier ones, now at these targets, and those added."""
+        extremes = np.append(added.values, [earlier.feedback.low, earlier.feedback.high])
+        self.feedback, self.counts = Feedback(self.known.values, self.dislikes, extremes), added.column_degrees
+        self.counts[targets] += earlier.counts
+
     @derived
     def feedback(self) -> Feedback:
         return Feedback(self.known.values, self.dislikes)
@@ -145,7 +151,7 @@ class Catalog:
 
     @derived
     def _unit_users(self) -> Csr:
-        return self.likes.with_values(np.repeat(np.maximum(self.likes.degrees, 1) ** -0.5, self.likes.degrees))
+        return self.likes.with_unit_ones()
 
     @derived
     def _to_users(self) -> Product:

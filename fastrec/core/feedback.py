@@ -17,12 +17,14 @@ def _from(rows: Csr, lowest: float) -> Csr:
 class Feedback:
     """A negative value is a dislike, and where there are only 0 and 1, a 0 is nothing.
 
-    With ``dislikes`` off, or where no value is a like, every value counts as one.
+    With ``dislikes`` off, or where no value is a like, every value counts as one. ``extremes`` are fewer
+    values that include the lowest and the highest.
     """
 
-    def __init__(self, values: Array, dislikes: bool = True) -> None:
+    def __init__(self, values: Array, dislikes: bool = True, extremes: Array | None = None) -> None:
         self.values, self.dislikes = values, dislikes
-        self.low, self.high = float(values.min()), float(values.max())
+        extremes = values if extremes is None else extremes
+        self.low, self.high = float(extremes.min()), float(extremes.max())
         self.is_binary = (self.low, self.high) in ((0, 1), (1, 1)) and (self.low == 1 or not (values % 1).any())
         has_zeros = dislikes and self.is_binary and self.low == 0
         self.lowest_seen = 1.0 if has_zeros else -np.inf

@@ -19,14 +19,13 @@ from fastrec.core.ranking import ONLY_ROW, Scorer, as_frame, one_list, rank
 from fastrec.core.recommender import Recommender, Titles, paired
 from fastrec.core.source import Source
 from fastrec.core.state import fitted
-from fastrec.data.ids import Ids
 from fastrec.data.ratings import Ratings
 from fastrec.data.tags import Tags
 from fastrec.data.times import as_times, to_seconds
 from fastrec_kernels.ranking.scores import Filters, Scores, only_themselves
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
-from fastrec_kernels.sparse.csr import Csr, empty_csr, take
+from fastrec_kernels.sparse.csr import Csr, empty_csr
 
 
 class Update(NamedTuple):
@@ -183,12 +182,12 @@ class Model(Recommender):
                 new = earlier.as_data(data)
                 new = new.select(np.ones(len(new), bool))
                 new = new.with_unrated(self._keeps_unrated_users, self._keeps_unrated_items)
-                merged = _merged(earlier._training_data(), new, earlier.rates)
+                old, placed, places = earlier._training_data().aligned(new)
+                merged, update = _merged(old, placed, earlier.rates), Update(earlier, *places, placed)
                 fresh.item_labels_ = Labels.of(new.item_attributes, earlier.item_labels_)
                 fresh._take_data(merged)
-                users, items = merged.user_ids, merged.item_ids
-                places = users.positions(earlier.user_ids_), items.positions(earlier.item_ids_)
-                update = Update(earlier, *places, new.placed(users, items))
+                if len(merged) == len(old) + len(new):
+                    fresh.catalog_.carry_on(earlier.catalog_, update.items, placed.matrix)
                 if fresh.rates != earlier.rates or fresh._is_outgrown(update):
                     fresh._learn(merged)
                 else:
@@ -270,15 +269,9 @@ class Model(Recommender):
             )
 
 
-def positions_of_pairs(ratings: Ratings, users: Ids, items: Ids) -> tuple[Array, Array]:
-    """Each pair's user and item among other ids, with -1 for an unknown one."""
-    rows = np.repeat(users.positions(ratings.user_ids), ratings.matrix.degrees)
-    return rows, take(items.positions(ratings.item_ids), ratings.matrix.indices)
-
-
 def _merged(old: Ratings, new: Ratings, needs_ratings: bool) -> Ratings:
     if not new.has_rating_column and old.duplicates != "sum" and not (old.is_implicit and old.matrix.values.max() == 1):
-        places = old.matrix.places(*positions_of_pairs(new, old.user_ids, old.item_ids))
+        places = old.matrix.places(new.matrix.row_of_entries, new.matrix.indices)
         if needs_ratings or (old.matrix.values[places[places >= 0]] > 1).any():
             cause = "The new data has no ratings, but this model was fitted on some. Give it ratings, or fit with "
             raise ValueError(Message(cause, Option("duplicates", "sum"), " so that clicks add up"))

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from fastrec._runtime import progress, require_memory
-from fastrec.data.ids import Ids
+from fastrec.data.ids import Ids, picked
 from fastrec.data.ratings import is_sparse
 from fastrec_kernels.ranking.pairs import scores_at
 from fastrec_kernels.ranking.rules import Rules, top_by_rules
 from fastrec_kernels.ranking.scores import Factors, Ranking, Scores, take_rows
+from fastrec_kernels.ranking.selection import close_gaps, ranks
 from fastrec_kernels.runtime import threads
 from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.sparse.csr import Csr, sort_pairs, writable
@@ -78,33 +79,31 @@ def _header(names: tuple[str, ...]) -> pd.Index:
     return pd.Index(names)
 
 
+def _close_up(ranking: Ranking) -> tuple[Array, Array, Array]:
+    """The lists' lengths, and their targets and scores end to end. This uses the ranking up."""
+    lengths, columns, scores = np.full(len(ranking.columns), ranking.columns.shape[1]), *map(np.ravel, ranking)
+    size = len(columns) if ranking.columns[:, -1].min(initial=0) >= 0 else close_gaps(columns, scores, lengths)
+    return lengths, columns[:size], scores[:size]
+
+
+def _repeated(ids: Any, lengths: Array) -> Any:
+    if isinstance(ids, np.ndarray):
+        return ids.repeat(lengths)
+    return picked(ids, np.arange(len(ids), dtype=np.int32).repeat(lengths))
+
+
 def as_frame(
     ranking: Ranking, targets: Ids, name: str, owners: dict[str, Any] | None = None, titles: Any = None
 ) -> pd.DataFrame:
     """A row for each listed target: its list's ``owners``, its id under ``name``, its score and its rank."""
-    (n_rows, n), cells = ranking.columns.shape, [*map(np.ravel, ranking)]
-    listed: Any = slice(None)
-    lengths = np.full(n_rows, n)
-    if ranking.columns[:, -1].min(initial=0) < 0:
-        lengths, listed = (ranking.columns >= 0).sum(axis=1), cells[0] >= 0
-    positions = cells[0][listed]
+    lengths, positions, scores = _close_up(ranking)
     makers: dict[str, Callable[[], Any]] = {
-        label: partial(ids.repeat, lengths) for label, ids in (owners or {}).items()
+        label: partial(_repeated, ids, lengths) for label, ids in (owners or {}).items()
     }
-    makers |= {name: lambda: targets.take(positions), "score": lambda: cells[1][listed]}
-    makers["rank"] = lambda: np.tile(np.arange(1, n + 1), n_rows)[listed]
+    makers |= {name: partial(targets.take, positions), "score": lambda: scores, "rank": partial(ranks, lengths)}
     if titles is not None:
-        makers["title"] = lambda: titles.take(positions)
-    return _frame_of(makers, len(positions))
-
-
-def _frame_of(makers: dict[str, Callable[[], Any]], n_rows: int) -> pd.DataFrame:
-    """Long columns are made side by side."""
-    calls = list(makers.values())
-    parts = threads.spread(
-        lambda a, b: [call() for call in calls[a:b]], len(calls), 1 if n_rows > 200_000 else len(calls)
-    )
-    frame = pd.DataFrame(dict(enumerate(column for part in parts for column in part)), copy=False)
+        makers["title"] = partial(picked, titles, positions)
+    frame = pd.DataFrame(dict(enumerate(threads.side_by_side(list(makers.values()), len(positions)))), copy=False)
     frame.columns = _header(tuple(makers)).view()  # building this index is half the time of a call for one user
     return frame
 

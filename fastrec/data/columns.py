@@ -47,6 +47,7 @@ _USUAL_NAMES = {
         [*_spellings("createdat ratedat unixtime"), *_spellings("invoice order transaction event", _TIME_WORDS)],
     ],
 }
+_ALL_USUAL_NAMES = {name for ranks in _USUAL_NAMES.values() for rank in ranks for thing in rank for name in thing}
 
 
 @functools.lru_cache(256)
@@ -66,8 +67,10 @@ def matching_columns(names: Sequence[Any], role: str, given: Column = None) -> l
         return [list(names).index(given)]
     if isinstance(given, int):
         return [given] if 0 <= given < len(names) else []
-    plain = [_plain(name) for name in names]
-    for rank in _USUAL_NAMES[role] if given is None else [[[_plain(given)]]]:
+    plain = list(map(_plain, names))
+    if given is not None:
+        return [number for number, name in enumerate(plain) if name == _plain(given)]
+    for rank in () if _ALL_USUAL_NAMES.isdisjoint(plain) else _USUAL_NAMES[role]:
         if present := [next(filter(plain.__contains__, thing)) for thing in rank if set(thing) & set(plain)]:
             return [number for number, name in enumerate(plain) if name in present]
     return []
@@ -115,7 +118,8 @@ def _nouns(of: str) -> list[str]:
 def own_id_column(names: Sequence[Any], of: str, called: Column) -> int | None:
     """The column of an attribute table that can only hold the ids. In the ratings, they are ``called`` so."""
     own = [called if isinstance(called, str) else "id", "id", *(n + end for n in _nouns(of) for end in ("id", ""))]
-    return next((number for name in own for number in matching_columns(names, of, name)), None)
+    plain = set(map(_plain, names))
+    return next((matching_columns(names, of, name)[0] for name in own if _plain(name) in plain), None)
 
 
 def id_column(names: Sequence[Any], of: str, called: Column = None) -> int | None:
@@ -163,7 +167,8 @@ def as_frame(data: Any) -> pd.DataFrame:
 
 def plain_columns(frame: pd.DataFrame) -> list[pd.Series]:
     """The columns, without a copy, and with rows numbered from 0."""
-    return [_renumbered(column) for _, column in frame.items()]
+    is_numbered = isinstance(frame.index, pd.RangeIndex) and (frame.index.start, frame.index.step) == (0, 1)
+    return [column if is_numbered else _renumbered(column) for _, column in frame.items()]
 
 
 def index_columns(frame: pd.DataFrame) -> list[pd.Series]:

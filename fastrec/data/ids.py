@@ -1,17 +1,20 @@
 """Users' own ids, and their positions. Everything past this module works on positions."""
 
 import bisect
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fastrec_kernels.runtime.forks import derived
 from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.runtime.threads import spread
 from fastrec_kernels.sparse import integers
 from fastrec_kernels.sparse.csr import take
 
 _EXACT_FLOATS = 2**53
+_LONG = 100_000  # from here on, a column is worth sharing among threads
 
 
 def as_column(values: Any) -> Any:
@@ -26,6 +29,16 @@ def as_column(values: Any) -> Any:
     if values.ndim != 1:
         raise ValueError(f"Expected one value or a flat sequence, not an array of shape {values.shape}")
     return values
+
+
+def picked(column: Any, positions: Array) -> Any:
+    """The values of a NumPy or pandas array at these positions."""
+    if len(positions) > _LONG and isinstance(column, pd.arrays.ArrowExtensionArray):
+        texts = pa.array(column)
+        parts = spread(lambda start, stop: texts.take(positions[start:stop]), len(positions), _LONG)
+        return pd.array(pa.chunked_array(parts), column.dtype)
+    is_long = len(positions) > _LONG and column.dtype == np.int64
+    return take(column, positions) if is_long else column.take(positions)
 
 
 def _normalise(ids: Array, noun: str) -> Array:
@@ -81,15 +94,13 @@ class Ids:
                 return cls(values, noun), positions
         codes, distinct = _factorize(column, noun)
         values = _normalise(distinct, noun)
-        if len(values) and isinstance(values[0], str):
-            order = pd.array(values, "string[pyarrow]").argsort()
-            if values[order[0]] == "":
-                raise ValueError(f"The {noun} id is missing in row {np.argmax(codes == order[0])}")
-        else:
-            order = values.argsort()
+        are_strings = len(values) and isinstance(values[0], str)
+        order = (pd.array(values, "string[pyarrow]") if are_strings and len(values) > 300 else values).argsort()
+        if are_strings and values[order[0]] == "":
+            raise ValueError(f"The {noun} id is missing in row {np.argmax(codes == order[0])}")
         rank = np.empty(len(values), np.int32)
         rank[order] = np.arange(len(values))
-        return cls(values[order], noun), rank[codes]
+        return cls(values[order], noun), rank.take(codes)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -107,20 +118,28 @@ class Ids:
 
     def take(self, positions: Array) -> Any:
         """The ids at these positions, as a column for a frame."""
-        if self.are_strings:
-            return self.index.array.take(positions)
-        is_long = len(positions) > 100_000 and self.values.dtype == np.int64
-        return take(self.values, positions) if is_long else self.values[positions]
+        return picked(self._column, positions)
+
+    @derived
+    def _column(self) -> Any:
+        return as_column(self.index) if self.are_strings else self.values
 
     def subset(self, keep: Array) -> "Ids":
         return Ids(self.values[keep], self.noun)
 
-    def union(self, others: Any) -> "Ids":
-        others = Ids.encode(self.same_kind(np.asarray(as_column(others))), self.noun)[0].values
-        if not len(new := others[self._find(others) < 0]):
-            return self
+    def union(self, others: Any) -> "Places":
+        """With other ids too, and where these are among them all."""
+        if not isinstance(others, Ids):
+            others = Ids.encode(self.same_kind(np.asarray(as_column(others))), self.noun)[0]
+        if others is self or not len(new := others.values[self.positions(others) < 0]):
+            return self.among(self)
         values = self.values.astype(np.result_type(self.values, new), copy=False)
-        return Ids(np.insert(values, values.searchsorted(new), new), self.noun)
+        places = values.searchsorted(new)
+        own = np.delete(np.arange(len(values) + len(new), dtype=np.int32), places + np.arange(len(new)))
+        return Places(Ids(np.insert(values, places, new), self.noun), own)
+
+    def among(self, wider: "Ids") -> "Places":
+        return Places(wider, wider.positions(self))
 
     def same_kind(self, ids: Array) -> Array:
         """Normalise ids, and raise if they are strings where ours are integers, or the reverse."""
@@ -140,13 +159,15 @@ class Ids:
         if type(ids) in (int, str) and isinstance(ids, str) == self.are_strings:
             place = bisect.bisect_left(known := self._sequence, ids)
             return np.array([place if place < len(known) and known[place] == ids else -1], np.int32)
-        column = ids.values if isinstance(ids, Ids) else as_column(ids)
+        if isinstance(ids, Ids):  # a few of them are not worth a dictionary of ours
+            return (self._search if 8 * len(ids) < len(self) else self._find)(self.same_kind(ids.values))
+        column = as_column(ids)
         if _is_signed_integers(column) or len(column) < 100:
             if not _is_signed_integers(column) and (missing := pd.isna(column)).any():
                 raise ValueError(f"The {self.noun} id is missing in row {missing.argmax()}")
             return self._find(self.same_kind(np.asarray(column)))
         codes, distinct = _factorize(column, self.noun)
-        return self._find(self.same_kind(distinct))[codes]
+        return self._find(self.same_kind(distinct)).take(codes)
 
     def require(self, ids: Any) -> Array:
         """Each id's position; an unknown id raises."""
@@ -164,6 +185,9 @@ class Ids:
             return np.array([lookup(value, -1) for value in ids.tolist()], np.int32)
         if len(ids) > 1000 and self._table is not None:
             return integers.look_up(integers.frozen(ids), int(self.values[0]), self._table)
+        return self._search(ids)
+
+    def _search(self, ids: Array) -> Array:
         places = np.minimum(self.values.searchsorted(ids), len(self) - 1)
         return np.where(self.values[places] == ids, places, -1).astype(np.int32)
 
@@ -186,8 +210,19 @@ class Ids:
         return table
 
 
+class Places(NamedTuple):
+    """Ids, and the positions of some of them."""
+
+    ids: Ids
+    positions: Array
+
+
 def _factorize(column: Any, noun: str) -> tuple[Array, Array]:
-    codes, distinct = pd.factorize(column)
+    is_coded = isinstance(column, pd.Categorical) and len(column) > len(column.categories)
+    codes, distinct = (column.codes, column.categories) if is_coded else pd.factorize(column)
     if len(codes) and codes.min() < 0:
         raise ValueError(f"The {noun} id is missing in row {codes.argmin()}")
+    if is_coded:  # some categories may have no row
+        used, codes = integers.rank_dense(integers.frozen(codes), 0, len(distinct) - 1)
+        distinct = distinct.array.take(used)
     return codes, np.asarray(distinct)

@@ -14,9 +14,9 @@ from fastrec._messages import Message, Option
 from fastrec._runtime import require_memory
 from fastrec.data.attribute_ids import index_attributes
 from fastrec.data.columns import Column, pick_columns
-from fastrec.data.ids import Ids
+from fastrec.data.ids import Ids, Places
 from fastrec.data.interactions import MAX_ROWS, Interactions, require_mask
-from fastrec.data.rows import Missing, Row, complete_rows
+from fastrec.data.rows import Missing, Row, complete_rows, with_coded_ids
 from fastrec.data.timeline import Timeline
 from fastrec.data.times import times_of
 from fastrec_kernels.runtime.forks import imported
@@ -91,7 +91,7 @@ class Ratings(Interactions):
             self._read_sparse(data, rating is not False, duplicates, missing)
         else:
             columns = pick_columns(data, {"user": user, "item": item, "rating": rating, "time": time})
-            self._read_columns(complete_rows(columns, missing), duplicates, dayfirst)
+            self._read_columns(complete_rows(with_coded_ids(columns), missing), duplicates, dayfirst)
         if user_attributes is not None:
             self.user_attributes = index_attributes(user_attributes, self.user_ids, self.column_names.get("user"))
         if item_attributes is not None:
@@ -237,21 +237,27 @@ class Ratings(Interactions):
             part._merge(part.matrix)
         return part
 
-    def placed(self, users: Ids, items: Ids) -> Self:
+    def placed(self, users: Places, items: Places) -> Self:
         """The same ratings, with positions among more users and items."""
         wider = copy.copy(self)
-        places = users.positions(self.user_ids), len(users), items.positions(self.item_ids), len(items)
-        wider.matrix, wider.user_ids, wider.item_ids = self.matrix.placed(*places), users, items
-        wider._repeats = self.log.placed(*places) if self.has_repeats else None
+        if users.ids is not self.user_ids or items.ids is not self.item_ids:
+            places = users.positions, len(users.ids), items.positions, len(items.ids)
+            wider.matrix, wider.user_ids, wider.item_ids = self.matrix.placed(*places), users.ids, items.ids
+            wider._repeats = self.log.placed(*places) if self.has_repeats else None
         return wider
+
+    def aligned(self, other: "Ratings") -> tuple[Self, "Ratings", tuple[Array, Array]]:
+        """These ratings and the others, each among the ids of both; and where these users and items now are."""
+        users, items = self.user_ids.union(other.user_ids), self.item_ids.union(other.item_ids)
+        other = other.placed(other.user_ids.among(users.ids), other.item_ids.among(items.ids))
+        return self.placed(users, items), other, (users.positions, items.positions)
 
     def updated(self, new: "Ratings") -> Self:
         """These ratings and the new ones, which add to a pair that was summed, and otherwise replace it.
 
         The new events count as later rows. Times are kept if both sides have them.
         """
-        users, items = self.user_ids.union(new.user_ids.values), self.item_ids.union(new.item_ids.values)
-        both, new = self.placed(users, items), new.placed(users, items)
+        both, new, _ = self.aligned(new)
         adds_up, old = self.duplicates == "sum", both.matrix
         if adds_up and new.duplicates != "sum":
             new.duplicates = "sum"
@@ -269,13 +275,10 @@ class Ratings(Interactions):
 
     def with_unrated(self, users: bool, items: bool) -> Self:
         """Add empty rows, or columns, for the users, or items, that only the attributes know."""
-        user_ids, item_ids = self.user_ids, self.item_ids
-        if users and self.user_attributes is not None:
-            user_ids = user_ids.union(self.user_attributes.index)
-        if items and self.item_attributes is not None:
-            item_ids = item_ids.union(self.item_attributes.index)
-        is_wider = len(user_ids) > self.n_users or len(item_ids) > self.n_items
-        return self.placed(user_ids, item_ids) if is_wider else self
+        sides = (self.user_ids, users, self.user_attributes), (self.item_ids, items, self.item_attributes)
+        places = [ids.union(table.index if is_wanted and table is not None else ids) for ids, is_wanted, table in sides]
+        is_wider = len(places[0].ids) > self.n_users or len(places[1].ids) > self.n_items
+        return self.placed(*places) if is_wider else self
 
     def events(self) -> pd.DataFrame:
         """Every row, repeats included, as ``user, item, rating[, time]``, sorted by user, time and then row."""

@@ -27,10 +27,23 @@ class Row(str):
 
 
 def is_blank(column: pd.Series) -> Array:
-    blank = column.isna().to_numpy()
-    if isinstance(column.dtype, pd.CategoricalDtype) and "" not in column.cat.categories.array:
+    values = column.array
+    blank = np.asarray(values.isna())
+    if values.dtype.kind not in "OU" or (isinstance(values, pd.Categorical) and "" not in values.categories.array):
         return blank
-    return blank | column.eq("").to_numpy(bool, na_value=True) if column.dtype.kind in "OU" else blank
+    is_empty = values == "" if isinstance(values, pd.arrays.ArrowExtensionArray) else column.eq("")
+    return blank | (is_empty if isinstance(is_empty, np.ndarray) else is_empty.to_numpy(bool, na_value=True))
+
+
+def with_coded_ids(columns: Mapping[str, pd.Series]) -> dict[str, pd.Series]:
+    """Long columns of ids that are Python objects become categories, so that the objects are visited once."""
+    coded = dict(columns)
+    for role, column in columns.items():
+        if role in ("user", "item", "tag") and column.dtype == object and len(column) > 10_000:
+            codes, distinct = pd.factorize(column.to_numpy())
+            categories = pd.Categorical.from_codes(codes, pd.Index(distinct, object), validate=False)
+            coded[role] = pd.Series(categories, name=column.name, copy=False)
+    return coded
 
 
 def complete_rows(columns: Mapping[str, pd.Series], missing: Missing) -> dict[str, pd.Series]:

@@ -15,12 +15,12 @@ from fastrec.data.baskets import Baskets
 from fastrec.data.columns import Column, pick_columns
 from fastrec.data.ids import Ids
 from fastrec.data.interactions import Interactions
-from fastrec.data.rows import Missing, complete_rows
+from fastrec.data.rows import Missing, complete_rows, with_coded_ids
 from fastrec.data.timeline import Timeline
 from fastrec.data.times import doubt_about_unit, times_of, to_seconds
 from fastrec_kernels.itemsets.windows import sliding_windows
 from fastrec_kernels.runtime.jit import Array
-from fastrec_kernels.sparse.csr import Csr, count_pairs, group, sort_pairs, stretches
+from fastrec_kernels.sparse.csr import Csr, count_pairs, group, sort_pairs, stretches, take
 
 _MAX_OVERLAP = 1000
 _DAY = 86_400
@@ -66,7 +66,7 @@ class Tags(Interactions):
         dayfirst: bool | None = None,
     ) -> None:
         columns = pick_columns(data, {"user": user, "item": item, "tag": tag, "time": time})
-        self._read_columns(complete_rows(columns, missing), dayfirst)
+        self._read_columns(complete_rows(with_coded_ids(columns), missing), dayfirst)
 
     @classmethod
     def from_columns(cls, columns: Mapping[str, pd.Series], dayfirst: bool | None = None) -> Self:
@@ -80,16 +80,19 @@ class Tags(Interactions):
             Ids.encode(columns[role], role) for role in ("user", "item", "tag")
         )
         by_tag = group(tags, len(self.tag_ids))[1]
-        indptr, items, order = sort_pairs(users[by_tag], items[by_tag], self.n_users, self.n_items)
-        order = by_tag if order is None else by_tag[order]
+        indptr, items, order = sort_pairs(take(users, by_tag), take(items, by_tag), self.n_users, self.n_items)
+        order = by_tag if order is None else take(by_tag, order)
         pairs = Csr(indptr, items, np.ones(len(items), np.float32), self.n_items)
         starts_post = pairs.starts_pair()
-        repeated = Csr(np.flatnonzero(starts_post), tags[order], pairs.values, len(self.tag_ids))
+        repeated = Csr(np.flatnonzero(starts_post), take(tags, order), pairs.values, len(self.tag_ids))
         is_first = repeated.starts_pair()[:-1]
-        self.matrix, self.post_tags = pairs.keep(starts_post[:-1]), repeated.keep(is_first)
+        self.matrix, self.post_tags = (
+            pairs.keep(starts_post[:-1]),
+            repeated if is_first.all() else repeated.keep(is_first),
+        )
         self.timeline = self.tag_times = None
         if (times := times_of(columns, dayfirst)) is not None:
-            self.tag_times = np.minimum.reduceat(times[order], np.flatnonzero(is_first))
+            self.tag_times = np.minimum.reduceat(take(times, order), np.flatnonzero(is_first))
             self.timeline = Timeline.plain(np.minimum.reduceat(self.tag_times, self.post_tags.indptr[:-1]))
         if n_repeats := len(tags) - len(self):
             warnings.warn(f"{n_repeats:,} of the rows repeat a tag assignment, and count once", stacklevel=3)

@@ -87,7 +87,7 @@ def for_posts(state: Any, test: Any, n: int) -> Lists:
 def _catalog_of(train: Any, test: Any, listed: Any) -> Catalog:
     """The training data, if there is any, among all the targets that occur."""
     own = [part.tag_ids if isinstance(part, Tags) else part.item_ids for part in (test, train or test)]
-    targets = own[0].union(own[1].values).union(Ids.encode(listed, own[0].noun)[0].values)
+    targets = own[0].union(own[1]).ids.union(Ids.encode(listed, own[0].noun)[0]).ids
     if train is None:
         return Catalog(test.user_ids, targets, empty_csr(test.n_users, len(targets)))
     known = train.user_tag_counts() if isinstance(train, Tags) else train.matrix

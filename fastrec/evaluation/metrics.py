@@ -10,13 +10,14 @@ import pandas as pd
 from fastrec._checks import Count, check, unknown_name
 from fastrec._messages import Message, Option
 from fastrec.core.estimator import serving
-from fastrec.core.model import positions_of_pairs, predict_pairs
+from fastrec.core.model import predict_pairs
 from fastrec.core.recommender import Recommender
 from fastrec.data.ratings import Ratings
 from fastrec.data.tags import Tags
 from fastrec.evaluation.lists import Lists, for_posts, for_users, from_frame
 from fastrec_kernels.ranking.metrics import tally_hits
 from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.sparse.csr import take
 
 ERRORS = ("rmse", "mae")
 USUAL_RANKING = ("precision", "recall", "ndcg", "map", "coverage")
@@ -54,11 +55,10 @@ class _Sample(NamedTuple):
 
 
 def _rating_errors(state: Any, test: Ratings) -> dict[str, Any]:
-    matrix = test.matrix
-    errors = (
-        predict_pairs(state, *positions_of_pairs(test, state.user_ids_, state.item_ids_), test.times) - matrix.values
-    )
-    users = matrix.row_of_entries
+    matrix, users = test.matrix, test.matrix.row_of_entries
+    rows = np.repeat(state.user_ids_.positions(test.user_ids), matrix.degrees)
+    columns = take(state.item_ids_.positions(test.item_ids), matrix.indices)
+    errors = predict_pairs(state, rows, columns, test.times) - matrix.values
     return {"rmse": _Sample(np.square(errors), users, is_root=True), "mae": _Sample(np.abs(errors), users)}
 
 

@@ -100,7 +100,9 @@ def test_events_come_along():
     log = random_log()
     ratings = fr.Ratings(log, item_attributes=pd.DataFrame({"item": [-1, 3], "size": 1}))
     assert_holds(ratings.with_unrated(True, True), log)
-    wider = ratings.placed(Ids(np.arange(-3, 99), "user"), Ids(np.arange(-3, 99), "item"))
+    wider = ratings.placed(
+        *(ids.among(Ids(np.arange(-3, 99), ids.noun)) for ids in (ratings.user_ids, ratings.item_ids))
+    )
     assert_holds(wider, log)
     assert_holds(fr.split.last_basket(wider)[1], fr.split.last_basket(ratings)[1].events())
     assert_holds(fr.split.leave_last(wider)[1], fr.split.leave_last(ratings)[1].events())

@@ -171,3 +171,15 @@ def test_the_skew_at_ten_million():
     matrix = fr.datasets.synthetic("ml-10m").matrix
     assert np.square(matrix.column_degrees).sum() == pytest.approx(7.6e10, rel=0.2)
     assert np.square(matrix.degrees).sum() == pytest.approx(5.2e9, rel=0.2)
+
+
+@pytest.mark.parametrize("dtype", [object, "string[pyarrow]", "category"])
+def test_long_columns_of_text_ids_come_back_as_they_were(dtype):
+    cells = np.random.default_rng(0).permutation(500 * 400)[:150_000]
+    frame = pd.DataFrame({"user": [f"u{n // 400}" for n in cells], "item": [f"é{n % 400}" for n in cells]})
+    typed = frame.astype(dtype)
+    found = fr.Ratings(typed).to_frame()[["user", "item"]]
+    assert found.to_numpy().tolist() == sorted(frame.to_numpy().tolist())
+    typed.loc[77, "item"] = None
+    with pytest.raises(ValueError, match="row 77"):
+        fr.Ratings(typed)

@@ -106,12 +106,12 @@ class ALS(FactorModel):
                 space, users, self._confidences(np.full_like(users, item), values)
             ),
         )
-        updates.solve_touched(self, update, catalog.likes, catalog.popularity, False, systems)
+        updates.solve_touched(self, update, catalog.likes, catalog.popularity, systems)
         self.item_biases_ = self._prior
 
     def _user_system(self, items: Array, values: Array) -> UserSystem:
-        return self._system(self._space, items, self._confidences(items, values))
+        return self._system(self.item_space_, items, self._confidences(items, values))
 
     def _system(self, space: ItemSpace, ones: Array, confidences: Array) -> UserSystem:
-        features, ridge = space.features[ones], self.regularization_ * np.eye(self.n_factors + 1)
+        features, ridge = space.features_of(ones), self.regularization_ * np.eye(self.n_factors + 1)
         return UserSystem(space.gram + (features.T * (confidences - 1)) @ features + ridge, confidences)

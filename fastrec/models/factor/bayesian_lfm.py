@@ -124,7 +124,7 @@ class BayesianLFM(FactorModel):
             return
         self.mean_, self.prior_ = earlier.mean_, earlier.prior_.among(update.items, ratings.n_items)
         systems = partial(self._revised_user, update, old), partial(self._revised_item, update)
-        updates.solve_touched(self, update, self.ratings_, self.catalog_.counts, True, systems)
+        updates.solve_touched(self, update, self.ratings_, self.catalog_.counts, systems)
         self._place_unrated_users()
 
     def _revised(self, before: Array, ridges: Array, is_new: Array, features: Array, targets: Array) -> UserSystem:
@@ -169,7 +169,7 @@ class BayesianLFM(FactorModel):
         return self.moods_.at(users, seconds) if self.moods_ else 0.0
 
     def _user_system(self, items: Array, values: Array) -> UserSystem:
-        features, targets = self._space.features[items], values - self.item_biases_[items]
+        features, targets = self.item_space_.features[items], values - self.item_biases_[items]
         return self._revised(
             self.prior_.of_items(items), self.prior_.user_ridges, np.ones(len(items), bool), features, targets
         )

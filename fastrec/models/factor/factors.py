@@ -7,6 +7,7 @@ import numpy as np
 
 from fastrec._checks import FactorCount, Seed
 from fastrec._runtime import require_memory
+from fastrec.core.baseline import spread_out
 from fastrec.core.explanation import Terms, sum_of
 from fastrec.core.model import Model, Update
 from fastrec.core.state import fitted
@@ -57,11 +58,29 @@ class ItemSpace:
 
     def features_of(self, rows: Array | slice) -> Array:
         factors = self.factors[rows]
-        return np.column_stack([factors, np.full(len(factors), float(self.has_user_bias))])
+        features = np.empty((len(factors), factors.shape[1] + 1))
+        features[:, :-1], features[:, -1] = factors, self.has_user_bias
+        return features
 
     @derived
     def gram(self) -> Array:
         return column_products(self.features)
+
+    def placed(self, rows: Array, n_rows: int) -> "ItemSpace":
+        """A copy at these rows among more, whose factors are 0."""
+        wider = ItemSpace(spread_out(self.factors, rows, n_rows), self.has_user_bias)
+        if "gram" in vars(self):
+            wider.gram = self.gram.copy()
+            wider.gram[-1, -1] = n_rows * self.has_user_bias
+        return wider
+
+    def overwritten(self, rows: Array, factors: Array) -> "ItemSpace":
+        """With other factors in some rows, which spoils this space. A known Gram matrix is mended, not redone."""
+        before, changed = self.features_of(rows), ItemSpace(self.factors, self.has_user_bias)
+        self.factors[rows] = factors
+        if "gram" in vars(self):
+            changed.gram = self.gram + column_products(self.features_of(rows)) - column_products(before)
+        return changed
 
     @derived
     def directions(self) -> "ItemSpace":
@@ -117,8 +136,12 @@ class FactorModel(Model):
         require_memory(n_bytes + 12 * len(self.ratings_.values), f"Fitting {self!r}", "Lower n_factors.")
 
     @derived
-    def _space(self) -> ItemSpace:
+    def item_space_(self) -> ItemSpace:
         return ItemSpace(self.item_factors_, getattr(self, "biases", self.rates))
+
+    @derived
+    def user_space_(self) -> ItemSpace:
+        return ItemSpace(self.user_factors_, self.item_space_.has_user_bias)
 
     def _block_size(self, n_users: int) -> int:
         return int(min(512, max(16, 2**31 // (len(self.item_ids_) * (self._rank + 16)) // 16 * 16)))
@@ -128,7 +151,7 @@ class FactorModel(Model):
         return np.full(1, self.mean_, np.float32)
 
     def _score_vectors(self, factors: Array, biases: Array) -> Scores:
-        return Factors(factors, biases + self._level, self._space.panels, self.item_biases_)
+        return Factors(factors, biases + self._level, self.item_space_.panels, self.item_biases_)
 
     def _score_users(self, users: Array) -> Scores:
         return self._score_vectors(self.user_factors_.take(users, 0), self.user_biases_[users])
@@ -138,18 +161,14 @@ class FactorModel(Model):
         return (products + self.user_biases_[users] + self.item_biases_[items]).astype(float) + self.mean_
 
     def _score_similar(self, items: Array) -> Scores:
-        return self._space.directions.products(items)
-
-    @derived
-    def _user_directions(self) -> ItemSpace:
-        return ItemSpace(self.user_factors_, False).directions
+        return self.item_space_.directions.products(items)
 
     def _score_similar_users(self, users: Array) -> Scores:
-        return self._user_directions.products(users)
+        return self.user_space_.directions.products(users)
 
     def _fold_in(self, history: Csr, prior: Array) -> Scores:
         """Scores for the vector that explains a history best, shrunk towards ``prior``."""
-        features = self._space.features[history.indices]
+        features = self.item_space_.features_of(history.indices)
         system = self._user_system(history.indices, history.values)
         vector = prior + system.solve((system.weights - features @ prior) @ features + system.constant)
         vector = vector.astype(np.float32)
@@ -162,7 +181,7 @@ class FactorModel(Model):
         """The user's vector is close to a ridge solution, which is a sum with one term for each rated item."""
         (items, values), features = (
             (self.ratings_ if self.rates else self.catalog_.likes).row(user),
-            self._space.features,
+            self.item_space_.features,
         )
         system = self._user_system(items, values)
         influence = system.solve(features[item])

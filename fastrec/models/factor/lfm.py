@@ -64,7 +64,7 @@ class LFM(FactorModel):
 
     def _resume(self, ratings: Ratings, update: Update) -> None:
         self.mean_, self.unit_, self.is_implicit_ = update.earlier.mean_, update.earlier.unit_, not self.rates
-        updates.solve_touched(self, update, *self._evidence, self.biases, (self._system_of_user, self._system_of_item))
+        updates.solve_touched(self, update, *self._evidence, (self._system_of_user, self._system_of_item))
 
     @derived
     def _descent(self) -> Descent:
@@ -108,7 +108,7 @@ class LFM(FactorModel):
         return self._predict_by_factors(users, items)
 
     def _user_system(self, items: Array, values: Array) -> UserSystem:
-        return self._system_of_user(self._space, -1, items, values, self.item_biases_)
+        return self._system_of_user(self.item_space_, -1, items, values, self.item_biases_)
 
     def _system_of_user(self, space: ItemSpace, _: int, items: Array, values: Array, biases: Array) -> UserSystem:
         if self.rates:

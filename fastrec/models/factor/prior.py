@@ -33,7 +33,7 @@ class Prior(Part):
     def of(cls, vectors: tuple[Array, Array], slopes: Array, ratings: Csr, words: Csr | None, noise: float) -> Self:
         """``ratings`` are less their mean."""
         (users, items), counts = vectors, ratings.degrees
-        rated = ratings.with_values(np.repeat(np.maximum(counts, 1) ** -0.5, counts))
+        rated = ratings.with_unit_ones()
         features = _beside([_with_constant(rated, len(counts)), *([] if words is None else [words])])
         known = _with_constant(words, len(counts))
         cold_slopes = _regression(known.keep(np.repeat(counts > 0, known.degrees)).transposed(), users)

@@ -1,6 +1,7 @@
 """Small updates of a factor model: least squares for the rows that they touch, with all others held."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,29 +17,37 @@ _GROWTH_OF_AN_ITEM = 0.1
 System = Callable[[ItemSpace, int, Array, Array, Array], UserSystem]
 
 
-def _solve(
-    rows: Csr, positions: Array, own: tuple[Array, Array], other: tuple[ItemSpace, Array], system: System
-) -> None:
-    space, biases = other
-    for place, position in enumerate(positions):
-        columns, values = rows.row(place)
-        problem = system(space, position, columns, values, biases)
-        vector = problem.solve(problem.weights @ space.features_of(columns) + problem.constant)
-        own[0][position], own[1][position] = vector[:-1], vector[-1]
+class _Side(NamedTuple):
+    space: ItemSpace
+    biases: Array
+
+    def placed(self, rows: Array, n_rows: int) -> "_Side":
+        return _Side(self.space.placed(rows, n_rows), spread_out(self.biases, rows, n_rows))
+
+    def solved(self, rows: Csr, positions: Array, other: "_Side", system: System) -> "_Side":
+        vectors = np.empty((len(positions), self.space.factors.shape[1] + 1), np.float32)
+        for place, position in enumerate(positions):
+            columns, values = rows.row(place)
+            problem = system(other.space, position, columns, values, other.biases)
+            vectors[place] = problem.solve(problem.weights @ other.space.features_of(columns) + problem.constant)
+        self.biases[positions] = vectors[:, -1]
+        return _Side(self.space.overwritten(positions, vectors[:, :-1]), self.biases)
 
 
 def solve_touched(
-    model: FactorModel, update: Update, evidence: Csr, counts: Array, has_biases: bool, systems: tuple[System, System]
+    model: FactorModel, update: Update, evidence: Csr, counts: Array, systems: tuple[System, System]
 ) -> None:
     """Give the model its earlier factors, solved anew for the update's users and for the items that it adds much to."""
     earlier, new = update.earlier, update.new.matrix
-    users = tuple(spread_out(old, update.users, new.n_rows) for old in (earlier.user_factors_, earlier.user_biases_))
-    items = tuple(spread_out(old, update.items, new.n_columns) for old in (earlier.item_factors_, earlier.item_biases_))
     touched, grown = np.flatnonzero(new.degrees), np.flatnonzero(new.column_degrees > _GROWTH_OF_AN_ITEM * counts)
-    steps = [(evidence.take_rows(touched), touched, users, items, systems[0])]
+    users = _Side(earlier.user_space_, earlier.user_biases_).placed(update.users, new.n_rows)
+    items, histories = _Side(earlier.item_space_, earlier.item_biases_), evidence.take_rows(touched)
+    if len(grown) or len(update.items) < new.n_columns:  # otherwise the items are shared, with their layouts
+        items = items.placed(update.items, new.n_columns)
+    users = users.solved(histories, touched, items, systems[0])
     if len(grown):
-        steps += [(evidence.take_columns(grown).transposed(), grown, items, users, systems[1]), *steps]
-    for rows, positions, own, other, system in steps:
-        _solve(rows, positions, own, (ItemSpace(other[0], has_biases), other[1]), system)  # type: ignore[arg-type]
-    (model.user_factors_, model.user_biases_), (model.item_factors_, model.item_biases_) = users, items
+        items = items.solved(evidence.take_columns(grown).transposed(), grown, users, systems[1])
+        users = users.solved(histories, touched, items, systems[0])
+    model.user_space_, model.user_factors_, model.user_biases_ = users.space, users.space.factors, users.biases
+    model.item_space_, model.item_factors_, model.item_biases_ = items.space, items.space.factors, items.biases
     model.mean_, model.drift_ = earlier.mean_, drift_after(update)

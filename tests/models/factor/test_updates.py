@@ -51,3 +51,20 @@ def test_many_small_updates_bring_a_full_fit(parts):
     model = fr.LFM().fit(frame[:-3000])
     drifts = [model.partial_fit(frame[start:][:500]).drift_ for start in range(-3000, 0, 500)]
     assert [drift == 0 for drift in drifts] == [False] * 4 + [True, False]
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_what_an_update_carries_over_is_what_it_would_work_out(model, parts, tmp_path):
+    frame = parts[0]
+    kept = model.clone().fit(frame)
+    own, other = frame[frame["user"] == 1], frame[frame["item"] == frame["item"].mode()[0]][:40]
+    for new in (own.assign(user=-1), other.assign(item=-5), own.assign(user=-2, rating=7.0), other.assign(item=-6)):
+        kept.save(tmp_path / "model")
+        opened, before = fr.load(tmp_path / "model").partial_fit(new), kept.item_factors_
+        copied = before.copy()
+        kept.partial_fit(new)
+        np.testing.assert_allclose(kept.user_factors_, opened.user_factors_, atol=1e-5)
+        np.testing.assert_allclose(kept.item_factors_, opened.item_factors_, atol=1e-5)
+        assert np.array_equal(before, copied)
+        assert np.array_equal(kept.catalog_.counts, np.bincount(kept.ratings_.indices))
+        assert kept.catalog_.feedback.high == kept.ratings_.values.max()
