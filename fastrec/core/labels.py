@@ -23,7 +23,7 @@ def _is_label(column: pd.Series) -> bool:
     """Dates, vectors and measurements that differ from item to item neither name an item nor group it."""
     if column.dtype.kind == "f":
         return bool((column.dropna() % 1 == 0).all() or column.nunique() <= max(100, len(column) // 2))
-    first = column.iloc[column.notna().argmax()]
+    first = next((cell for cell in column.array if pd.isna(cell) is not True), None)
     is_vector = isinstance(first, list | tuple | np.ndarray) and any(
         isinstance(each, float | np.floating) for each in first
     )
@@ -71,7 +71,9 @@ class Labels(Part):
         if splits_text and column.dtype.kind == "O":  # as the readers do
             column = column.astype(object).map(lambda cell: cell.split("|") if isinstance(cell, str) else cell)
         rows, codes, distinct = memberships(column)
-        numbers, labels = pd.factorize(np.array([label_of(value) for value in distinct.tolist()], object))
+        numbers, labels = np.arange(len(distinct)), np.asarray(distinct, object)
+        if pd.api.types.infer_dtype(labels) != "string":
+            numbers, labels = pd.factorize(np.array([label_of(value) for value in distinct.tolist()], object))
         is_value = (labels != "")[numbers[codes]]
         return rows[is_value], numbers[codes][is_value], labels
 
@@ -82,9 +84,9 @@ class Labels(Part):
             rows, codes, labels = self.memberships(name)
             cells, counts = np.full(len(self.table), None), np.bincount(rows, minlength=len(self.table))
             cells[rows], texts, stops = labels[codes], labels[codes].tolist(), counts.cumsum()
-            for row in np.flatnonzero(counts > 1).tolist():
-                cells[row] = texts[stops[row] - counts[row] : stops[row]]
-            columns[name] = cells.tolist()
+            columns[name], several = cells.tolist(), np.flatnonzero(counts > 1)
+            for row, start, stop in np.stack([several, (stops - counts)[several], stops[several]], 1).tolist():
+                columns[name][row] = texts[start:stop]
         return {"ids": self.table.index.tolist(), "columns": columns}
 
 

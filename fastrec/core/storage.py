@@ -1,9 +1,11 @@
 """The model file: a zip of ``.npy`` arrays and a JSON manifest. See docs/model-files.md."""
 
+import contextlib
 import json
 import math
 import operator
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +20,12 @@ from fastrec.core.parameters import check_params
 from fastrec.core.pieces import Assembler, Pieces, require, take_apart
 from fastrec.core.state import layouts_of, without_derived
 from fastrec_kernels.runtime.jit import Array
+from fastrec_kernels.runtime.threads import side_by_side
 
 FORMAT = 2
 _MANIFEST = "manifest.json"
+_CACHED_BYTES = 1 << 19
+_BYTES_LIKE_AN_ELEMENT = 20  # reading so many takes about as long as gathering one
 
 
 class _NeedsOtherCode(Exception):
@@ -51,17 +56,30 @@ def save(state: Estimator, path: PathLike) -> None:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), text)
         for name, array in pieces.arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
+                np.lib.format.write_array_header_1_0(member, np.lib.format.header_data_from_array_1_0(array))
+                member.write(array.ravel("A").view(np.uint8).data)  # write_array would copy it first
 
 
-def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
-    with archive.open(name) as member:
-        np.lib.format.read_magic(member)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-        size = member.tell() + math.prod(shape) * dtype.itemsize
-    require(size == archive.getinfo(name).file_size, f"{name} is not as long as its header says")
-    with archive.open(name) as member:
-        return np.lib.format.read_array(member, allow_pickle=False)
+def _read_array(member: Any, n_bytes: int) -> Array:
+    np.lib.format.read_magic(member)
+    shape, is_by_column, dtype = np.lib.format.read_array_header_1_0(member)
+    size = member.tell() + math.prod(shape) * dtype.itemsize
+    require(size == n_bytes, f"{member.name} is not as long as its header says")
+    require(not dtype.hasobject, f"{member.name} holds pickled objects")
+    array = np.empty(shape, dtype, "F" if is_by_column else "C")
+    content = array.ravel("A").view(np.uint8)
+    for start in range(0, len(content), _CACHED_BYTES):
+        part = content[start : start + _CACHED_BYTES]
+        require(member.readinto(part) == len(part), f"{member.name} ends early")
+    return array
+
+
+def _read_arrays(archive: zipfile.ZipFile, file_size: int) -> dict[str, Array]:
+    members = [member for member in archive.filelist if member.filename.endswith(".npy")]
+    with contextlib.ExitStack() as stack:  # before Python 3.12.9, opening a member disturbs the reading of another
+        readers: list = [partial(_read_array, stack.enter_context(archive.open(m)), m.file_size) for m in members]
+        arrays = side_by_side(readers, file_size // _BYTES_LIKE_AN_ELEMENT)
+    return {member.filename.removesuffix(".npy"): array for member, array in zip(members, arrays, strict=True)}
 
 
 def _read(archive: zipfile.ZipFile, file_size: int) -> Any:
@@ -78,10 +96,7 @@ def _read(archive: zipfile.ZipFile, file_size: int) -> Any:
         raise _NeedsOtherCode(f"holds a {name}, which is not defined here; import its class first")
     state = cls(**manifest["params"])
     check_params(state)
-    members = [member for member in archive.namelist() if member.endswith(".npy")]
-    pieces = Pieces(
-        {member.removesuffix(".npy"): _read_array(archive, member) for member in members}, manifest["state"]
-    )
+    pieces = Pieces(_read_arrays(archive, file_size), manifest["state"])
     if version == 1:
         from_format_1(cls, pieces)
     vars(state).update(Assembler(pieces, version, cls).fields(cls))
