@@ -18,6 +18,7 @@ from fastrec.io.fields import NO_NUMBER, as_ids, as_numbers, distinct_texts, is_
 from fastrec.io.source import Source, reading
 from fastrec.io.tables import typed_ids
 from fastrec.io.typed_files import read_frame
+from fastrec_kernels.runtime.jit import Array
 
 Kind = Literal["number", "text", "list"]
 _DECLARED = {":token": "text", ":float": "number", ":token_seq": "words"}
@@ -47,7 +48,7 @@ def attributes_of(source: Source, of: str, given: Column, called: Column, types:
     def names_id(row: list[str]) -> list[int]:
         if isinstance(given, str):
             return naming({"id": given})(row)
-        return [id_column(row, of, called) or 0] if id_column(row, of, called) is not None or is_id_name(row[0]) else []
+        return [number or 0] if (number := id_column(row, of, called)) is not None or is_id_name(row[0]) else []
 
     if source.format != "text":
         frame = read_frame(source)
@@ -65,14 +66,16 @@ def attributes_of(source: Source, of: str, given: Column, called: Column, types:
     if is_text(ids) and source.options.ids == "auto" and len(ids) > 2 and not is_text(as_ids(ids[:-1], source.options)):
         cause = f" is {ids.iloc[-1]!r}, below integers; remove it if it is a total, or pass "
         raise ValueError(Message("The id in ", Row.at(ids.index[-1]), cause, Option("ids", "string")))
-    index = pd.Index(ids.tolist(), name=of)
+    index = pd.Index(ids.tolist() if is_text(ids) else ids.to_numpy(), name=of)
     attributes = {}
     for place, column in columns.items():
         if (name := TYPE_SUFFIX.sub("", names[place])) in attributes:
             raise ValueError(f"Two columns have the same name, among {names}")
-        values = _convert(column.loc[ids.index].rename(name), kinds.get(place), source, dialect.separator)
-        attributes[name] = values.set_axis(index)
-    return pd.DataFrame(attributes, index)
+        column = column if len(column) == len(ids) else column.loc[ids.index]
+        column.name = name
+        attributes[name] = _convert(column, kinds.get(place), source, dialect.separator)
+        attributes[name].index = index
+    return pd.DataFrame(attributes, index, copy=False)
 
 
 def _kinds(names: list[str], types: Mapping[str, Kind]) -> dict[int, str | None]:
@@ -85,6 +88,15 @@ def _kinds(names: list[str], types: Mapping[str, Kind]) -> dict[int, str | None]
     return {n: types.get(bare[n]) or _DECLARED.get(name.removeprefix(bare[n])) for n, name in enumerate(names)}
 
 
+def _is_mostly_numbers(codes: Array, texts: Any) -> bool:
+    counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:] * ~matches(texts, "|".join(NO_NUMBER))
+    if 2 * counts[matches(texts, "[^A-DF-Za-df-z]*")].sum() <= counts.sum():  # most have a letter that no number has
+        return False
+    is_number = ~np.isnan(list(number_readings(texts, None).values())).all(axis=0)
+    are_codes = matches(texts, r"(\+|-?0)\d+").any()  # as 01234 and +4930 are
+    return bool(2 * counts[is_number].sum() > counts.sum() and not are_codes)
+
+
 def _convert(column: pd.Series, kind: str | None, source: Source, separator: str) -> pd.Series:
     if not is_text(column):
         return column
@@ -93,25 +105,21 @@ def _convert(column: pd.Series, kind: str | None, source: Source, separator: str
     def either(one: str, other: str) -> Message:
         return Message("mend the file, or give read_attributes ", Option("types", {name: one}), f" or {other!r}")
 
-    if kind is None and not matches(texts, r"(\+|-?0)\d+").any():  # 01234 and +4930 are codes
-        counts = np.bincount(codes[codes >= 0], minlength=len(texts)) * ~matches(texts, "|".join(NO_NUMBER))
-        is_number = ~np.isnan(list(number_readings(texts, None).values())).all(axis=0)
-        if 2 * counts[is_number].sum() > counts.sum():
-            return as_numbers(column, str(name), options, separator, either("number", "text"))
+    if kind is None and _is_mostly_numbers(codes, texts):
+        return as_numbers(column, str(name), options, separator, either("number", "text"))
     if kind == "number":
         return as_numbers(column, str(name), options, separator, None)
-    cells = column.astype(object).where(column.notna(), None)
-    shares = {mark: np.append(matches(texts, rf"(?s).*[{mark}].*\S.*"), False)[codes] for mark in "|,;"}
+    distinct = texts.to_numpy()
+    cells, whole = pd.Series(np.append(distinct, np.array([None]))[codes], dtype=object, copy=False), "".join(distinct)
+    shares = {m: np.append(matches(texts, rf"(?s).*[{m}].*\S.*"), False)[codes] for m in "|,;" if m in whole}
     marks = [mark for mark, has in shares.items() if has.mean() > (0 if kind else _LIST_SHARE)]
     if kind == "text" or (kind is None and not marks):
         return cells
-
-    def split(mark: str | None) -> list[list[str]]:
-        return [[part.strip() for part in text.split(mark) if part.strip()] for text in texts.to_pylist()]
-
-    lists = split(None if kind == "words" else (marks or ["|"])[0])
-    if kind or marks[0] == "|":
-        return pd.Series([list(lists[code]) if code >= 0 else [] for code in codes], dtype=object)
+    mark = None if kind == "words" else (marks or ["|"])[0]
+    lists = [[*filter(None, map(str.strip, text.split(mark)))] for text in distinct]
+    if kind or mark == "|":
+        own = map(list.copy, map([*lists, []].__getitem__, codes.tolist()))
+        return pd.Series(np.fromiter(own, object, len(codes)), dtype=object, copy=False)
     if len({part for parts in lists for part in parts}) <= len(lists):  # lists draw on few values; prose does not
         first = shares[marks[0]].argmax()
         cause = f" is {cells.iloc[first]!r}, which could be a list such as 'a|b'; "

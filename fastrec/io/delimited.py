@@ -18,7 +18,7 @@ import pyarrow.csv
 from fastrec._messages import Message, Option
 from fastrec.data.rows import Row
 from fastrec.io.dialect import UNIT_SEPARATOR, Dialect, Line, is_figure, split_lines
-from fastrec.io.fields import PADDING, as_column
+from fastrec.io.fields import PADDING, as_column, is_text
 from fastrec.io.source import Source
 
 LARGE_BLOCK = 1 << 26  # no row may be longer than one of Arrow's blocks
@@ -41,7 +41,7 @@ def read_columns(source: Source, dialect: Dialect, wanted: Mapping[int, str | No
         return next(itertools.islice(rows, row, None), dialect.rows[-1]).number
 
     source.line_of = line_of
-    if not all(isinstance(column.dtype, pd.CategoricalDtype) for column in columns.values()):
+    if not all(map(is_text, columns.values())) or not all(_may_be_no_row(c, dialect.names) for c in columns.values()):
         return columns
     frame = pd.DataFrame(columns, copy=False).dropna(how="all").reset_index(drop=True)  # a spreadsheet's empty rows
     frame = frame[~_repeats_header(frame, dialect.names)] if dialect.names else frame
@@ -50,11 +50,20 @@ def read_columns(source: Source, dialect: Dialect, wanted: Mapping[int, str | No
     return {number: frame[number].rename(column.name) for number, column in columns.items()}
 
 
+def _are_names(column: pd.Series, names: list[str]) -> Any:
+    """For each of its distinct texts."""
+    return column.array.categories.str.lower().isin([name.lower() for name in names])
+
+
+def _may_be_no_row(column: pd.Series, names: list[str] | None) -> bool:
+    return column.hasnans or (names is not None and _are_names(column, names).any())
+
+
 def _repeats_header(frame: pd.DataFrame, names: list[str]) -> Any:
     """Exports that were joined bring their headers along."""
     is_header, lowered = np.ones(len(frame), bool), [name.lower() for name in names]
     for _, column in frame.items():
-        is_header &= np.append(column.cat.categories.str.lower().isin(lowered), "" in names)[column.cat.codes]
+        is_header &= np.append(_are_names(column, names), "" in names)[column.cat.codes]
     for row, cells in frame[is_header].iterrows():
         if any(cell.lower() != lowered[number] for number, cell in cells.dropna().items()):
             raise ValueError(Message("The header comes again in ", Row.at(row), ", in another order; mend the file"))

@@ -51,7 +51,7 @@ def split_lines(lines: Iterable[str], separator: str) -> Iterator[Line]:
         )
     before = 0
     for row in reader:
-        if any(fields := [field.strip() for field in row]):
+        if any(fields := list(map(str.strip, row))):
             yield Line(before + 1, fields)
         before = reader.line_num
 
@@ -75,9 +75,10 @@ def sniff(source: Source, named_columns: HeaderTest) -> Dialect:
     """A header with known names settles the separator. Otherwise it is the one that splits most lines alike."""
     sep, header = source.options.sep, source.options.header
     marks = [sep] if sep else [mark for mark in SEPARATORS if any(mark in line for line in source.sample)]
-    readings = {mark: list(split_lines(source.sample, mark)) for mark in marks}
-    for mark, rows in readings.items() if header is not False else ():
-        if (place := _find_header(rows, mark, named_columns, header)) is not None:
+    readings = {}
+    for mark in marks:
+        rows = readings[mark] = list(split_lines(source.sample, mark))
+        if header is not False and (place := _find_header(rows, mark, named_columns, header)) is not None:
             return _headed(mark, rows[place:])
     widths = {mark: Counter(len(row) for _, row in rows if len(row) > 1) for mark, rows in readings.items()}
     if not any(widths.values()):

@@ -13,10 +13,11 @@ from fastrec.data.dates import iso_dates
 from fastrec.data.rows import Row
 from fastrec.io.source import FileOptions
 from fastrec_kernels.runtime.jit import Array
-from fastrec_kernels.runtime.threads import spread
+from fastrec_kernels.runtime.threads import available, spread
 from fastrec_kernels.sparse.csr import offsets
 
 PADDING = " \t\u00a0\u202f\u200b\ufeff"
+_ROWS_WORTH_A_THREAD = 30_000
 _INTEGER = r"(0|-?[1-9]\d{0,99})([.,]00?)?"
 NO_NUMBER = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "-"]
 # A spreadsheet runs a cell that starts like this, so our writer puts an apostrophe in front.
@@ -68,7 +69,9 @@ def as_column(texts: pa.ChunkedArray, role: str | None, padding: str, options: F
     for convert, dtype in casts if role != "text" else ():
         if (values := _cast(texts, convert, dtype)) is not None:
             return values
-    encoded = texts.dictionary_encode().combine_chunks()
+    share = max(_ROWS_WORTH_A_THREAD, -(-len(texts) // available()))
+    parts = spread(lambda start, stop: texts[start:stop].dictionary_encode().combine_chunks(), len(texts) or 1, share)
+    encoded = pa.chunked_array(parts).combine_chunks()
     try:
         distinct = pc.utf8_trim(encoded.dictionary.cast(pa.string()), padding)
     except pa.ArrowInvalid:
@@ -78,7 +81,9 @@ def as_column(texts: pa.ChunkedArray, role: str | None, padding: str, options: F
         distinct = pc.replace_substring_regex(distinct, f"^'({FORMULA_START})", r"\1")
     is_blank = pc.is_in(distinct, pa.array(["", *(NO_NUMBER if role == "rating" else ())]))
     codes, categories = pd.arrays.ArrowStringArray(pc.if_else(is_blank, None, distinct)).factorize()
-    return pd.Categorical.from_codes(codes.astype(np.int32)[encoded.indices.to_numpy()], categories, validate=False)
+    return pd.Categorical.from_codes(
+        codes.astype(np.int32).take(encoded.indices.to_numpy()), categories, validate=False
+    )
 
 
 def is_text(column: pd.Series) -> bool:
@@ -87,23 +92,25 @@ def is_text(column: pd.Series) -> bool:
 
 def distinct_texts(column: pd.Series) -> tuple[Array, pa.ChunkedArray]:
     """Each row's code, or -1 if it is blank, and the texts that occur, in their order."""
-    codes, distinct = pd.factorize(column)
-    return codes, pa.table({"text": distinct.categories.array.take(distinct.codes)})["text"].cast(pa.string())
+    codes, distinct = column.array.factorize()
+    return codes, pa.table({"text": pa.array(distinct.categories.array)})["text"].take(distinct.codes).cast(pa.string())
 
 
 def as_ids(column: pd.Series, options: FileOptions) -> pd.Series:
     """Integers if every value is a plain one, of any size, or ends in .0 as those of a frame with gaps do."""
     if not is_text(column) or options.ids == "string":
         return column
+    if any(map(str.isalpha, "".join(column.array[:1].dropna()))):  # the usual text needs no closer look
+        return column
     codes, texts = distinct_texts(column)
-    if not all(matches(_narrow(part), _INTEGER).all() for part in (texts[:20], texts)):
+    if not matches(_narrow(texts), _INTEGER).all():
         return column
     texts = pc.replace_substring_regex(_narrow(texts), r"[.,].*", "")
     try:
         ids = texts.cast(pa.int64()).to_numpy()
     except pa.ArrowInvalid:
         ids = np.array([int(text) for text in texts.to_pylist()], object)
-    return pd.Series(ids[codes], column.index, ids.dtype, column.name)
+    return pd.Series(ids.take(codes), column.index, ids.dtype, column.name)
 
 
 def number_readings(texts: Any, decimal: str | None) -> dict[str, Array]:
