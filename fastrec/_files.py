@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
+PAGE_ENDINGS = (".html", ".md")
 
 
 def require_writable(path: PathLike) -> Path:

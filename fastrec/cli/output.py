@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from fastrec._files import PAGE_ENDINGS
 from fastrec._messages import printable
 
 _MAX_PRINTED_ROWS = 1000
@@ -35,7 +36,7 @@ def refuse_overwriting_input(context: click.Context, path: Path) -> None:
 
 
 def _is_page(output: Path) -> bool:
-    return output.suffix.lower() in (".html", ".md")
+    return output.suffix.lower() in PAGE_ENDINGS
 
 
 def check_outputs(output: Path | None, plot: Path | None = None) -> None:

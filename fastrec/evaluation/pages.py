@@ -13,10 +13,9 @@ import numpy as np
 import pandas as pd
 
 from fastrec import plots
-from fastrec._files import PathLike, replacing, require_writable
+from fastrec._files import PAGE_ENDINGS, PathLike, replacing, require_writable
 from fastrec._messages import printable
 
-ENDINGS = (".html", ".md")
 _MAX_ROWS = 100_000
 # What Markdown would take for markup or a link. An underscore within a word is neither.
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.IGNORECASE)
@@ -44,7 +43,7 @@ def markdown(table: pd.DataFrame) -> str:
 def check_destination(path: PathLike) -> None:
     """Raise now, before long work, if a page could not be written."""
     require_writable(path)
-    if Path(path).suffix.lower() not in ENDINGS:
+    if Path(path).suffix.lower() not in PAGE_ENDINGS:
         raise ValueError(f"Cannot tell the format of {path}; end its name in .html or .md")
     plots.require_extra("matplotlib", "jinja2")
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fastrec._files import PathLike, replacing, require_writable
+from fastrec._files import PAGE_ENDINGS, PathLike, replacing, require_writable
 from fastrec.data.columns import as_frame, index_columns, plain_columns
 from fastrec.io.fields import FORMULA_START
 from fastrec_kernels.runtime.threads import spread
@@ -30,7 +30,7 @@ def check_destination(path: PathLike) -> str:
     """The format that a file name asks for. Call it before long work, so that the work is not lost."""
     require_writable(path)
     if (ending := Path(path).suffix.lower()) not in _WRITERS:
-        pages = "; write_report writes pages" * (ending in (".html", ".md"))
+        pages = "; write_report writes pages" * (ending in PAGE_ENDINGS)
         raise ValueError(f"Cannot tell the format of {path}; end its name in {', '.join(_WRITERS)}{pages}")
     return ending
 
