@@ -106,13 +106,16 @@ def limit(n_threads: int | None) -> Iterator[None]:
 @functools.cache
 def _blas(_with_scipy: int) -> Any:
     """The loaded BLAS libraries. SciPy brings its own, so they are looked up again once it is imported."""
-    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextlib.contextmanager
-def blas_limit(n_threads: int | None) -> Iterator[None]:
+def blas_limit(n_threads: int) -> Iterator[None]:
     """Hold BLAS to a thread count. Small products want 1: idle BLAS threads spin on the cores that ours need."""
-    with _blas_lock, _blas(len(sys.modules.keys() & {"scipy.linalg"})).limit(limits=n_threads):
+    with _blas_lock, contextlib.ExitStack() as stack:  # threadpoolctl's own limit takes ten times as long
+        for library in _blas(len(sys.modules.keys() & {"scipy.linalg"})):
+            stack.callback(library.set_num_threads, library.get_num_threads())
+            library.set_num_threads(n_threads)
         yield
 
 

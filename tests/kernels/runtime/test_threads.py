@@ -2,6 +2,7 @@ import threading
 import time
 
 import pytest
+import threadpoolctl
 
 from fastrec_kernels.runtime import threads
 
@@ -37,3 +38,14 @@ def test_a_worker_process_keeps_to_its_share(monkeypatch):
     assert threads.available() == 1
     with threads.limit(5):
         assert threads.available() == 5
+
+
+def test_a_limit_on_blas_ends_with_its_block():
+    def counts():
+        return {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"}
+
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        with pytest.raises(KeyError), threads.blas_limit(1):
+            assert counts() == {1}
+            raise KeyError
+        assert counts() == {2}
