@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from fastrec._checks import check, unknown_name
 from fastrec._files import PathLike
@@ -97,6 +98,18 @@ def _is_mostly_numbers(codes: Array, texts: Any) -> bool:
     return bool(2 * counts[is_number].sum() > counts.sum() and not are_codes)
 
 
+def _as_lists(codes: Array, texts: Any, mark: str | None) -> pd.Series:
+    lists = [[*filter(None, map(str.strip, text.split(mark)))] for text in texts.to_numpy()]
+    own = map(list.copy, map([*lists, []].__getitem__, codes.tolist()))
+    return pd.Series(np.fromiter(own, object, len(codes)), dtype=object, copy=False)
+
+
+def _count_values(texts: Any, mark: str) -> int:
+    """The distinct ones, if the texts were lists."""
+    values = pc.unique(pc.utf8_trim_whitespace(pc.list_flatten(pc.split_pattern(texts, mark))))
+    return len(values) - (pc.index(values, "").as_py() >= 0)
+
+
 def _convert(column: pd.Series, kind: str | None, source: Source, separator: str) -> pd.Series:
     if not is_text(column):
         return column
@@ -109,18 +122,13 @@ def _convert(column: pd.Series, kind: str | None, source: Source, separator: str
         return as_numbers(column, str(name), options, separator, either("number", "text"))
     if kind == "number":
         return as_numbers(column, str(name), options, separator, None)
-    distinct = texts.to_numpy()
-    cells, whole = pd.Series(np.append(distinct, np.array([None]))[codes], dtype=object, copy=False), "".join(distinct)
-    shares = {m: np.append(matches(texts, rf"(?s).*[{m}].*\S.*"), False)[codes] for m in "|,;" if m in whole}
-    marks = [mark for mark, has in shares.items() if has.mean() > (0 if kind else _LIST_SHARE)]
-    if kind == "text" or (kind is None and not marks):
-        return cells
-    mark = None if kind == "words" else (marks or ["|"])[0]
-    lists = [[*filter(None, map(str.strip, text.split(mark)))] for text in distinct]
-    if kind or mark == "|":
-        own = map(list.copy, map([*lists, []].__getitem__, codes.tolist()))
-        return pd.Series(np.fromiter(own, object, len(codes)), dtype=object, copy=False)
-    if len({part for parts in lists for part in parts}) <= len(lists):  # lists draw on few values; prose does not
+    marks = [mark for mark in "|,;" if pc.any(pc.match_substring(texts, mark)).as_py()]
+    shares = {mark: np.append(matches(texts, rf"(?s).*[{mark}].*\S.*"), False)[codes] for mark in marks}
+    marks = [mark for mark in marks if shares[mark].mean() > (0 if kind else _LIST_SHARE)]
+    if kind in ("list", "words") or (kind is None and marks[:1] == ["|"]):
+        return _as_lists(codes, texts, None if kind == "words" else (marks or ["|"])[0])
+    cells = pd.Series(np.append(texts.to_numpy(), np.array([None]))[codes], dtype=object, copy=False)
+    if kind is None and marks and _count_values(texts, marks[0]) <= len(texts):  # lists draw on few; prose does not
         first = shares[marks[0]].argmax()
         cause = f" is {cells.iloc[first]!r}, which could be a list such as 'a|b'; "
         raise ValueError(Message(f"The {name} in ", Row.at(column.index[first]), cause, either("list", "text")))

@@ -22,6 +22,7 @@ from fastrec.io.fields import PADDING, as_column, is_text
 from fastrec.io.source import Source
 
 LARGE_BLOCK = 1 << 26  # no row may be longer than one of Arrow's blocks
+_ROWS_WORTH_FREEING = 2_000_000  # handing memory back to the system is slow, and so is getting it again
 
 
 def read_columns(source: Source, dialect: Dialect, wanted: Mapping[int, str | None]) -> dict[int, pd.Series]:
@@ -34,7 +35,8 @@ def read_columns(source: Source, dialect: Dialect, wanted: Mapping[int, str | No
         padding = "" if is_exact and role not in ("rating", "time", "date") else PADDING
         column = as_column(raw.pop(number), role, padding, options, dialect.separator)
         columns[number] = pd.Series(column, name=dialect.names[number] if dialect.names else None, copy=False)
-        pa.default_memory_pool().release_unused()
+        if len(column) > _ROWS_WORTH_FREEING:
+            pa.default_memory_pool().release_unused()
 
     def line_of(row: int) -> int:
         rows = (line for line in _rows(source, dialect) if any(line.fields[number] for number in wanted))

@@ -20,6 +20,7 @@ from fastrec_kernels.runtime.jit import Array
 from fastrec_kernels.runtime.threads import spread
 from fastrec_kernels.sparse.csr import offsets
 
+_BYTES_AT_ONCE = 1 << 19
 _PLACE_NAME = re.compile(r"(?i)(item|product|col(umn)?)s?[ _(]*(\d*|s\))")
 
 
@@ -79,17 +80,19 @@ def _split_plain(source: Source, separator: str) -> tuple[pa.ChunkedArray, Array
             pyarrow.csv.ConvertOptions(column_types={"line": pa.binary()}),
         )["line"]
 
-    def split(index: int, _: int) -> tuple[pa.Array, Array]:
+    def split(start: int, stop: int) -> tuple[pa.ChunkedArray, Array]:
         try:  # a spreadsheet pads short rows with separators
-            part = pc.ascii_trim(lines.chunk(index).cast(pa.string()), " \t" + (separator if separator != "::" else ""))
+            part = pc.ascii_trim(lines[start:stop].cast(pa.string()), " \t" + (separator if separator != "::" else ""))
         except pa.ArrowInvalid:
             raise UnicodeError from None
         is_filled = pc.not_equal(part, "").to_numpy(zero_copy_only=False)
         part = part if is_filled.all() else part.filter(is_filled)
         return pc.ascii_split_whitespace(part) if separator == " " else pc.split_pattern(part, separator), is_filled
 
-    lists, is_filled = zip(*spread(split, lines.num_chunks), strict=True)
-    return pa.chunked_array(lists), np.flatnonzero(np.concatenate(is_filled)) + 1
+    lists, is_filled = zip(*spread(split, len(lines), 1 + _BYTES_AT_ONCE * len(lines) // lines.nbytes), strict=True)
+    return pa.chunked_array([chunk for part in lists for chunk in part.chunks], lists[0].type), np.flatnonzero(
+        np.concatenate(is_filled)
+    ) + 1
 
 
 def _split_quoted(source: Source, separator: str) -> tuple[pa.ChunkedArray, Array]:
