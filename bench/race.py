@@ -31,7 +31,8 @@ def once(call: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def peer(name: str, module: str | None = None) -> Any:
-    return pytest.importorskip(module or name, reason=f"the peer {name} is missing; pip install '.[bench-full]'")
+    extra = "lenskit" if name.lower() == "lenskit" else "bench"
+    return pytest.importorskip(module or name, reason=f"the peer {name} is missing; pip install '.[{extra}]'")
 
 
 def slow(*values: Any) -> Any:

@@ -83,8 +83,8 @@ def _from_the_data(job: str, data: Path, folder: Path) -> None:
         baskets = frame.groupby("user")["item"].agg(list)
         print(pd.DataFrame(fim.fpgrowth(baskets, target="r", supp=10, conf=50, zmin=2, zmax=2, mode="o", report="scl")))
     else:
-        counts = frame.value_counts(["user", "item"]).reset_index()
-        popular = counts["item"].value_counts()[:10]
+        counts = frame.value_counts(["user", "tag"]).reset_index()
+        popular = counts["tag"].value_counts()[:10]
         print(pd.DataFrame({"user": counts["user"].unique()}).merge(popular.reset_index(), how="cross"))
 
 

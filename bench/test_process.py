@@ -60,7 +60,7 @@ def _race_command(race: Race, work: Workload, name: str, folder: Path, goal: flo
         (fr.ALS() if line[0] == "als" else fr.LFM(n_factors=64)).fit(frame).save(folder / line[0])
         _python(script, "fit", "data.csv", ".", folder=folder)
     ours = Entrant(lambda: _python("-m", "fastrec", name, *line, folder=folder))
-    theirs = Entrant(lambda: _python(script, name, "data.csv", ".", folder=folder))
+    theirs = Entrant(lambda: _python(script, name, "tags.csv" if name == "tags" else "data.csv", ".", folder=folder))
     if name == "compare":
         ours, theirs = (
             ours._replace(quality=lambda text: float(text.splitlines()[-1].split()[1])),
