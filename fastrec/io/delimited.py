@@ -18,7 +18,7 @@ import pyarrow.csv
 from fastrec._messages import Message, Option
 from fastrec.data.rows import Row
 from fastrec.io.dialect import UNIT_SEPARATOR, Dialect, Line, is_figure, split_lines
-from fastrec.io.fields import PADDING, as_column, is_text
+from fastrec.io.fields import PADDING, as_column, is_text, spans_of
 from fastrec.io.source import Source
 
 LARGE_BLOCK = 1 << 26  # no row may be longer than one of Arrow's blocks
@@ -134,6 +134,8 @@ def _tidied(source: Source, separator: str) -> Any:
 
 def _refuse_swallowed_rows(column: pa.ChunkedArray, dialect: Dialect) -> None:
     """A quote that is left open takes the rows below into its field, and the parser sees nothing wrong."""
+    if not any(ord("\n") in spans_of(chunk)[1] for chunk in column.chunks):
+        return
     shape = list(map(is_figure, dialect.rows[0].fields))
     for value in column.filter(pc.match_substring(column, "\n")).to_pylist():
         first, *others = value.decode(errors="replace").splitlines()

@@ -33,11 +33,18 @@ def _narrow(texts: Any) -> Any:
     return pc.utf8_normalize(texts, "NFKC")
 
 
+def spans_of(texts: pa.Array) -> tuple[Array, Array]:
+    """Where each text starts and the last one ends, and the bytes that those places are in."""
+    _, starts, content = texts.buffers()
+    return np.frombuffer(starts, np.int32, len(texts) + 1, 4 * texts.offset), np.frombuffer(content, np.uint8)
+
+
 def _plain_integers(texts: pa.Array) -> pa.Array | None:
     """Arrow also takes 007, -0 and 0x10 for integers, which as ids they are not."""
     integers = texts.cast(pa.int64())
-    odd = texts.filter(pc.less(texts, pa.scalar("1", texts.type)))
-    return integers if not len(odd) or matches(odd, r"0|-[1-9]\d*").all() else None
+    starts, content = spans_of(texts)
+    is_odd = content.take(starts[:-1]) < ord("1")  # a tenth of the time of comparing the texts
+    return integers if not is_odd.any() or matches(texts.filter(is_odd), r"0|-[1-9]\d*").all() else None
 
 
 def _cast(texts: pa.ChunkedArray, convert: Any, dtype: Any) -> Array | None:
@@ -51,7 +58,7 @@ def _cast(texts: pa.ChunkedArray, convert: Any, dtype: Any) -> Array | None:
         out[starts[index] : starts[index + 1]] = values.to_numpy()
 
     with contextlib.suppress(pa.ArrowInvalid):
-        if convert(texts[:20].combine_chunks()) is not None:  # a cast that fails is slow to give up
+        if convert(texts[:200].combine_chunks()) is not None:  # a cast that fails is slow to give up
             spread(fill, len(chunks))
             return out
     return None

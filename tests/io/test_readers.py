@@ -231,3 +231,10 @@ def test_any_text_is_read_or_refused_by_name(write, reader, pieces, name, layout
         assert len(reader(write("".join(pieces), name), layout=layout, header=header)) > 0
     except ValueError as error:
         assert str(error).startswith(name) and "\n" not in str(error)
+
+
+@pytest.mark.parametrize("last", ["7", "007"])
+def test_a_long_file_of_lists_with_blank_stretches(last, tmp_path):
+    (path := tmp_path / "lists.txt").write_text("1 2 3\n" * 90_000 + "\n" * 400_000 + f"5 {last}\n")
+    baskets = list(fr.read_baskets(path, layout="lists", header=False, basket=False))
+    assert len(baskets) == 90_001 and set(baskets[-1]) == ({5, 7} if last == "7" else {"5", "007"})
