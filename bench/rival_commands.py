@@ -67,7 +67,7 @@ def _with_a_saved_model(job: str, data: Path, folder: Path) -> None:
 def _from_the_data(job: str, data: Path, folder: Path) -> None:
     import pandas as pd
 
-    frame = pd.read_csv(data, engine="pyarrow")
+    frame = pd.read_csv(data, engine="pyarrow", usecols=["user", "tag" if job == "tags" else "item"])
     if job == "fit":
         (folder / "rival").write_bytes(pickle.dumps(_fitted(frame)))
     elif job == "evaluate":
