@@ -169,7 +169,7 @@ class BayesianLFM(FactorModel):
         return self.moods_.at(users, seconds) if self.moods_ else 0.0
 
     def _user_system(self, items: Array, values: Array) -> UserSystem:
-        features, targets = self.item_space_.features[items], values - self.item_biases_[items]
+        features, targets = self.item_space_.features_of(items), values - self.item_biases_[items]
         return self._revised(
             self.prior_.of_items(items), self.prior_.user_ridges, np.ones(len(items), bool), features, targets
         )

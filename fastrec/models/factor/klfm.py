@@ -169,9 +169,8 @@ class KLFM(FactorModel):
         return self._predict_by_factors(users, items)
 
     def _user_system(self, items: Array, values: Array) -> UserSystem:
-        return self._descent.user_system(
-            self.item_space_.features[items], values - self.mean_ - self.item_biases_[items]
-        )
+        features = self.item_space_.features_of(items)
+        return self._descent.user_system(features, values - self.mean_ - self.item_biases_[items])
 
     def _score_history(self, history: Csr, given: Mapping[str, Any] | None) -> Scores:
         """Attributes choose a class, whose vector a history then moves. As published, the class alone decides."""
