@@ -90,9 +90,8 @@ def _split_plain(source: Source, separator: str) -> tuple[pa.ChunkedArray, Array
         return pc.ascii_split_whitespace(part) if separator == " " else pc.split_pattern(part, separator), is_filled
 
     lists, is_filled = zip(*spread(split, len(lines), 1 + _BYTES_AT_ONCE * len(lines) // lines.nbytes), strict=True)
-    return pa.chunked_array([chunk for part in lists for chunk in part.chunks], lists[0].type), np.flatnonzero(
-        np.concatenate(is_filled)
-    ) + 1
+    chunks = [chunk for part in lists for chunk in part.chunks]
+    return pa.chunked_array(chunks, lists[0].type), np.flatnonzero(np.concatenate(is_filled)) + 1
 
 
 def _split_quoted(source: Source, separator: str) -> tuple[pa.ChunkedArray, Array]:
